@@ -1,0 +1,59 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Why a write was not made.
+var (
+	ErrConflict   = errors.New("conflict")
+	ErrMissing    = errors.New("no such instance")
+	ErrUndeclared = errors.New("the declarations have changed")
+	ErrLimit      = errors.New("past a limit")
+)
+
+// ErrChannelDenied means that the Redis user may not use rollcall's channels.
+var ErrChannelDenied = errors.New("the Redis user has no permission (NOPERM) for rollcall's pub/sub channels; its ACL needs &rollcall:* +publish +subscribe")
+
+// A FormatError refuses data that a later release stored in an incompatible way.
+type FormatError struct{ Format string }
+
+func (e *FormatError) Error() string {
+	return fmt.Sprintf("Redis holds it in format %s, newer than format %d that this client reads; upgrade rollcall", e.Format, format)
+}
+
+// serverError is an error that a script caught and returned as text.
+type serverError string
+
+func (e serverError) Error() string { return string(e) }
+func (serverError) RedisError()     {}
+
+var refusal = regexp.MustCompile(`<<(format|publish) (.*)>>`)
+
+// explain turns a script's refusal into its Go error.
+func explain(err error) error {
+	if _, ok := errors.AsType[redis.Error](err); !ok {
+		return err
+	}
+	switch found := refusal.FindStringSubmatch(err.Error()); {
+	case found != nil && found[1] == "format":
+		return &FormatError{Format: found[2]}
+	case found != nil:
+		return fmt.Errorf("%w: %w", ErrChannelDenied, serverError(found[2]))
+	case strings.Contains(err.Error(), "OOM command"):
+		return fmt.Errorf("the Redis server is at its maxmemory limit: %w", err)
+	}
+	return err
+}
+
+// Refused reports whether err is Redis's answer, as opposed to a failure to get one.
+func Refused(err error) bool {
+	_, answered := errors.AsType[redis.Error](err)
+	_, newer := errors.AsType[*FormatError](err)
+	return answered || newer
+}

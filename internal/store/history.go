@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const kindHistory Kind = "history"
+
+type note struct {
+	Author  string `json:"author,omitempty"`
+	Comment string `json:"comment,omitempty"`
+}
+
+// A Revision is one entry of a config's history.
+type Revision struct {
+	Number          int64
+	Time            time.Time
+	Author, Comment string
+	Set             map[string]string
+	Deleted         []string
+}
+
+// A History is a config with the revisions that led to it. An entry stores what
+// its revision replaced, so the values are found by going back from the config.
+type History struct {
+	Config  *Config
+	entries map[string]string
+}
+
+// ReadHistory reads a config and its history at one instant.
+func (s *Store) ReadHistory(ctx context.Context, name string) (History, error) {
+	var hash, entries *redis.MapStringStringCmd
+	err := s.read(ctx, func(p redis.Pipeliner) {
+		hash, entries = p.HGetAll(ctx, s.key(KindConfig, name)), p.HGetAll(ctx, s.key(kindHistory, name))
+	})
+	if err != nil {
+		return History{}, err
+	}
+	config, err := decodeConfig(hash.Val())
+	return History{config, entries.Val()}, err
+}
+
+// Walk yields each revision, newest first, with the values that it left. The
+// map is valid until the next step. The walk ends at a missing or corrupt entry.
+func (h History) Walk(yield func(Revision, map[string]string) bool) {
+	values := h.Config.texts()
+	for number := h.Config.Revision; ; number-- {
+		items, ok := unpack(h.entries["r:"+strconv.FormatInt(number, 10)])
+		var n note
+		if !ok || len(items)%3 != 2 || json.Unmarshal([]byte(items[1]), &n) != nil {
+			return
+		}
+		revision := Revision{
+			Number: number, Time: time.UnixMicro(integer(items[0])), Author: n.Author, Comment: n.Comment, Set: map[string]string{},
+		}
+		for undo := range slices.Chunk(items[2:], 3) {
+			if op, key := undo[0], undo[1]; op == "del" {
+				revision.Deleted = append(revision.Deleted, key)
+			} else {
+				revision.Set[key] = values[key]
+			}
+		}
+		if !yield(revision, values) {
+			return
+		}
+		for undo := range slices.Chunk(items[2:], 3) {
+			if op, key, old := undo[0], undo[1], undo[2]; op == "add" {
+				delete(values, key)
+			} else {
+				values[key] = old
+			}
+		}
+	}
+}

@@ -1,0 +1,73 @@
+-- Put before every script: versions, events and the order of a write.
+--
+-- Redis does not undo a script that fails. So every write goes in four steps:
+-- read and check; admit; publish; store. A full Redis or a replica refuses at
+-- the second step and an ACL without channels at the third, with nothing stored.
+
+-- Ends the script. Servers wrap errors in different ways; Go finds the marks.
+local function refuse(reason)
+  error('<<' .. reason .. '>>', 0)
+end
+
+-- Runs fn, and turns its error into {'error', text}, so that one bad key does
+-- not fail the rest of a batch.
+local function attempt(fn, ...)
+  local ok, result = pcall(fn, ...)
+  if ok then return result end
+  return {'error', type(result) == 'table' and result.err or tostring(result)}
+end
+
+-- Redis's clock: milliseconds as a number, and microseconds as text.
+local function clock()
+  local t = redis.call('TIME')
+  local micros = tonumber(t[2])
+  return tonumber(t[1]) * 1000 + math.floor(micros / 1000), t[1] .. string.format('%06d', micros)
+end
+
+-- At maxmemory a script's first write decides for all that follow: after ZREM
+-- they pass, and ZADD is refused. Neither changes the sorted set here.
+local function admit(zset, evenIfFull)
+  if evenIfFull then
+    redis.call('ZREM', zset, '')
+  else
+    redis.call('ZADD', zset, 'XX', 0, '')
+  end
+end
+
+-- From a feed's stored version, returns it ('' for none) and the next one.
+local function advance(stored, token)
+  stored = stored or ''
+  local epoch, counter = string.match(stored, '^1%.(%w+)%.(%d+)%.%w+$')
+  if epoch then
+    return stored, '1.' .. epoch .. '.' .. (tonumber(counter) + 1) .. '.' .. token
+  end
+  local format = string.match(stored, '^(%d+)%.')
+  if format and tonumber(format) > 1 then refuse('format ' .. format) end
+  return '', '1.' .. token .. '.1.' .. token
+end
+
+-- Encodes a list of strings, each as <length>:<bytes>. miniredis cannot
+-- concatenate a long table at once.
+local function pack(items)
+  local chunks, chunk = {}, {}
+  for i = 1, #items do
+    chunk[#chunk + 1] = #items[i] .. ':'
+    chunk[#chunk + 1] = items[i]
+    if #chunk >= 1000 or i == #items then
+      chunks[#chunks + 1] = table.concat(chunk)
+      chunk = {}
+    end
+  end
+  return table.concat(chunks)
+end
+
+-- Publishes a change, given as packed items. Returns the event and the number of receivers.
+local function publish(channel, before, after, change)
+  local event = #before .. ':' .. before .. #after .. ':' .. after .. change
+  local receivers = redis.pcall('PUBLISH', channel, event)
+  if type(receivers) ~= 'number' then
+    refuse('publish ' .. (type(receivers) == 'table' and receivers.err or ''))
+  end
+  return event, receivers
+end
+

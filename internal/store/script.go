@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/limits"
+)
+
+//go:embed lua/*.lua
+var sources embed.FS
+
+var (
+	putScript     = script("_service", "put")
+	renewScript   = script("_service", "renew")
+	drainScript   = script("_service", "drain")
+	sweepScript   = script("_service", "sweep")
+	adoptScript   = script("_service", "adopt")
+	openScript    = script("_config", "open")
+	applyScript   = script("_config", "apply")
+	restoreScript = script("_config", "restore")
+	reportScript  = script("report")
+	checkScript   = script("check")
+	cacheScript   = script("cache")
+)
+
+// script joins the limits, the common code and the named files.
+func script(files ...string) *redis.Script {
+	var source strings.Builder
+	fmt.Fprintf(&source, "local CONFIG_KEYS, CONFIG_BYTES, HISTORY_REVISIONS, HISTORY_BYTES = %d, %d, %d, %d\n",
+		limits.ConfigKeys, limits.ConfigBytes, limits.HistoryRevisions, limits.HistoryBytes)
+	for _, file := range append([]string{"_feed"}, files...) {
+		text, err := sources.ReadFile("lua/" + file + ".lua")
+		if err != nil {
+			panic(err) // a name above is misspelled
+		}
+		source.Write(text)
+	}
+	return redis.NewScript(source.String())
+}
+
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (reply, error) {
+	return call(ctx, s, func(ctx context.Context) (reply, error) {
+		return script.Run(ctx, s.rdb, keys, args...).Slice()
+	})
+}
+
+// A reply is a list from Redis. What it lacks reads as zero.
+type reply []any
+
+func element[T any](r reply, i int) (value T) {
+	if i < len(r) {
+		value, _ = r[i].(T)
+	}
+	return value
+}
+
+func (r reply) text(i int) string  { return element[string](r, i) }
+func (r reply) number(i int) int64 { return element[int64](r, i) }
+func (r reply) list(i int) reply   { return element[[]any](r, i) }
+
+// err reads the status that a script puts first.
+func (r reply) err() error {
+	switch r.text(0) {
+	case "ok":
+		return nil
+	case "conflict":
+		return ErrConflict
+	case "missing":
+		return ErrMissing
+	case "undeclared":
+		return ErrUndeclared
+	}
+	return explain(serverError(r.text(1)))
+}
+
+// receipt reads a status, a version and an event, which may be empty.
+func (r reply) receipt() (Receipt, error) {
+	if err := r.err(); err != nil {
+		return Receipt{}, err
+	}
+	version, err := parseVersion(r.text(1))
+	return Receipt{Version: version, Event: r.text(2)}, err
+}
+
+func flag(set bool) string {
+	if set {
+		return "1"
+	}
+	return "0"
+}

@@ -1,0 +1,201 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	kindLeases Kind = "leases"
+	kindEnds   Kind = "ends"
+)
+
+// serviceKeys lists the keys as the service scripts take them.
+func (s *Store) serviceKeys(services ...string) []string {
+	keys := append(make([]string, 0, 1+3*len(services)), s.serviceIndex())
+	for _, service := range services {
+		keys = append(keys, s.key(KindService, service), s.key(kindLeases, service), s.key(kindEnds, service))
+	}
+	return keys
+}
+
+// A Claim is a record that an owner wants in a service.
+type Claim struct {
+	Service string
+	Record
+}
+
+// Outcome is the result of one Claim.
+type Outcome struct {
+	Receipt
+	Started, Drain int64
+	Err            error // ErrConflict if a later registration owns the ID
+}
+
+// ClaimBatch is the most claims that Put and Renew take in one call.
+const ClaimBatch = batchSize
+
+// Put stores records. A full Redis refuses only a first registration, so that
+// running instances can still drain, return and leave.
+func (s *Store) Put(ctx context.Context, claims []Claim) ([]Outcome, error) {
+	isNew := func(c Claim) bool { return c.State == Live && c.Started == 0 }
+	args := append(make([]any, 0, 2+4*len(claims)), NewToken(), flag(!slices.ContainsFunc(claims, isNew)))
+	services := make([]string, len(claims))
+	for i, c := range claims {
+		services[i] = c.Service
+		args = append(args, c.Service, s.Channel(Feed{KindService, c.Service}), instancePrefix+c.ID, c.encode())
+	}
+	r, err := s.run(ctx, putScript, s.serviceKeys(services...), args...)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]Outcome, len(claims))
+	for i := range outcomes {
+		one := r.list(i)
+		receipt, err := one.receipt()
+		outcomes[i] = Outcome{Receipt: receipt, Started: one.number(3), Drain: one.number(4), Err: err}
+	}
+	return outcomes, nil
+}
+
+// Renew extends leases by ttl. It returns each record's drain counter, or -1
+// where the record is missing or out of date.
+func (s *Store) Renew(ctx context.Context, ttl time.Duration, claims []Claim) ([]int64, error) {
+	args := append(make([]any, 0, 1+4*len(claims)), ttl.Milliseconds())
+	services := make([]string, len(claims))
+	for i, c := range claims {
+		services[i] = c.Service
+		args = append(args, c.Service, instancePrefix+c.ID, c.Owner, c.Seq)
+	}
+	r, err := s.run(ctx, renewScript, s.serviceKeys(services...), args...)
+	if err != nil {
+		return nil, err
+	}
+	drains := make([]int64, len(claims))
+	for i := range drains {
+		drains[i] = r.number(i)
+	}
+	return drains, nil
+}
+
+// SetDraining sets or lifts an operator's drain. It returns ErrMissing for an unknown ID.
+func (s *Store) SetDraining(ctx context.Context, service, id string, draining bool) (Receipt, error) {
+	for seen := int64(-1); ; {
+		r, err := s.run(ctx, drainScript, s.serviceKeys(service),
+			NewToken(), service, s.Channel(Feed{KindService, service}), instancePrefix+id, flag(draining), seen)
+		if err != nil {
+			return Receipt{}, err
+		}
+		if r.text(0) != "retry" {
+			return r.receipt()
+		}
+		seen = r.number(1)
+	}
+}
+
+// ReadService takes a snapshot. It uses no script, which would block Redis several times as long.
+func (s *Store) ReadService(ctx context.Context, service string) (Version, Records, error) {
+	var hash *redis.MapStringStringCmd
+	if err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.key(KindService, service)) }); err != nil {
+		return Version{}, Records{}, err
+	}
+	version, err := parseVersion(hash.Val()["v"])
+	if err != nil {
+		return Version{}, Records{}, err
+	}
+	records := Records{Good: make([]Record, 0, len(hash.Val()))}
+	for field, text := range hash.Val() {
+		if field != "v" {
+			records.add(field, text)
+		}
+	}
+	return version, records, nil
+}
+
+// Sweep expires the lapsed leases of services, and passes on each event that it
+// published. A service that cannot be swept does not stop the others.
+func (s *Store) Sweep(ctx context.Context, services []string, published func(service, event string)) error {
+	var failure error
+	for services = slices.Clone(services); len(services) > 0; {
+		batch := services[:min(len(services), batchSize/5)]
+		services = services[len(batch):]
+		args := []any{NewToken(), batchSize}
+		for _, service := range batch {
+			args = append(args, service, s.Channel(Feed{KindService, service}))
+		}
+		r, err := s.run(ctx, sweepScript, s.serviceKeys(batch...), args...)
+		if err != nil {
+			return err
+		}
+		for i, service := range batch {
+			one := r.list(i)
+			if err := one.err(); err != nil {
+				failure = err
+				continue
+			}
+			if event := one.text(1); event != "" {
+				published(service, event)
+			}
+			if one.number(2) == 1 {
+				services = append(services, service)
+			} else if one.number(3) == 1 {
+				failure = errors.Join(failure, s.adopt(ctx, service))
+			}
+		}
+	}
+	return failure
+}
+
+func (s *Store) adopt(ctx context.Context, service string) error {
+	var fields *redis.StringSliceCmd
+	if err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HKeys(ctx, s.key(KindService, service)) }); err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(fields.Val(), batchSize) {
+		args := []any{service}
+		for _, field := range batch {
+			if field != "v" {
+				args = append(args, field)
+			}
+		}
+		if _, err := s.run(ctx, adoptScript, s.serviceKeys(service), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Services lists, sorted, the services that have a running lease.
+func (s *Store) Services(ctx context.Context) ([]string, error) {
+	var now *redis.TimeCmd
+	var index *redis.StringSliceCmd
+	err := s.read(ctx, func(p redis.Pipeliner) { index, now = p.ZRange(ctx, s.serviceIndex(), 0, -1), p.Time(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	from := strconv.FormatInt(now.Val().UnixMilli(), 10)
+	var services []string
+	for batch := range slices.Chunk(index.Val(), 4*batchSize) {
+		counts := make([]*redis.IntCmd, len(batch))
+		err := s.read(ctx, func(p redis.Pipeliner) {
+			for i, service := range batch {
+				counts[i] = p.ZCount(ctx, s.key(kindLeases, service), from, "+inf")
+			}
+		})
+		if err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") { // one bad key hides only its service
+			return nil, err
+		}
+		for i, service := range batch {
+			if counts[i].Val() > 0 {
+				services = append(services, service)
+			}
+		}
+	}
+	slices.Sort(services)
+	return services, nil
+}

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const kindStatuses Kind = "statuses"
+
+// Status is what a binding says of itself.
+type Status struct {
+	ID       string    `json:"-"`
+	Expires  time.Time `json:"-"` // on Redis's clock
+	Host     string    `json:"host"`
+	Shape    string    `json:"shape"`
+	Revision int64     `json:"revision"`
+	Rejected int64     `json:"rejected,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	Closed   bool      `json:"closed,omitempty"`
+}
+
+// Running reports whether the binding is open and has reported in time.
+func (s Status) Running(now time.Time) bool { return !s.Closed && s.Expires.After(now) }
+
+// A Report renews a shape's declaration and, if its Status has an ID, that status.
+type Report struct {
+	Config  string
+	Shape   Shape
+	Declare bool   // send the declaration at once, not only if Redis lacks it
+	Seq     uint64 // orders one binding's reports
+	Status  Status
+}
+
+// Report stores reports for ttl. One that fails does not stop the others.
+func (s *Store) Report(ctx context.Context, ttl time.Duration, reports []Report) error {
+	var failure error
+	for reports = slices.Clone(reports); len(reports) > 0; {
+		batch := reports[:min(len(reports), batchSize/2)]
+		reports = reports[len(batch):]
+		keys, args := []string{s.configIndex()}, []any{NewToken(), ttl.Milliseconds(), declarationKept.Milliseconds()}
+		for _, r := range batch {
+			declaration := ""
+			if r.Declare {
+				declaration = encodeJSON(r.Shape.Keys)
+			}
+			r.Status.Shape = r.Shape.ID
+			keys = append(keys, s.key(kindDeclarations, r.Config), s.key(kindStatuses, r.Config))
+			args = append(args, r.Config, r.Shape.ID, declaration, r.Status.ID, r.Seq, encodeJSON(r.Status))
+		}
+		results, err := s.run(ctx, reportScript, keys, args...)
+		if err != nil {
+			return err
+		}
+		for i, r := range batch {
+			if results.list(i).text(0) == "undeclared" {
+				r.Declare = true
+				reports = append(reports, r)
+			} else {
+				failure = cmp.Or(failure, results.list(i).err())
+			}
+		}
+	}
+	return failure
+}
+
+// A Fleet is a config's bindings at one instant.
+type Fleet struct {
+	Now      time.Time // on Redis's clock
+	Statuses []Status  // sorted by host and ID; lapsed and closed ones too
+	Revision int64     // the config's
+	Restored int64     // the revision that a write-back made, or 0
+	Lost     bool      // Redis has just lost the config, and perhaps statuses with it
+}
+
+// ReadFleet leaves out statuses that are corrupt.
+func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
+	var now *redis.TimeCmd
+	var head *redis.SliceCmd
+	var statuses *redis.MapStringStringCmd
+	err := s.read(ctx, func(p redis.Pipeliner) {
+		head = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "restored", "lost")
+		statuses, now = p.HGetAll(ctx, s.key(kindStatuses, name)), p.Time(ctx)
+	})
+	if err != nil {
+		return Fleet{}, err
+	}
+	h := reply(head.Val())
+	_, err = parseVersion(h.text(0))
+	return Fleet{
+		Now: now.Val(), Statuses: decodeStatuses(statuses.Val()),
+		Revision: integer(h.text(1)), Restored: integer(h.text(2)), Lost: integer(h.text(3)) > now.Val().UnixMilli(),
+	}, err
+}
+
+func decodeStatuses(hash map[string]string) []Status {
+	statuses := make([]Status, 0, len(hash))
+	for id, text := range hash {
+		parts := strings.SplitN(text, " ", 3)
+		status := Status{ID: id, Expires: time.UnixMilli(integer(parts[0]))}
+		if len(parts) == 3 && json.Unmarshal([]byte(parts[2]), &status) == nil {
+			statuses = append(statuses, status)
+		}
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID)) })
+	return statuses
+}
