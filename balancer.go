@@ -1,0 +1,197 @@
+package rollcall
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+// A Balancer decides which instance gets a call.
+type Balancer interface {
+	// Build returns a Picker over endpoints, which are never empty and sorted by
+	// ID, and hold no draining or set-aside instance. It is called after every
+	// change, and concurrently for different services. It must return promptly.
+	Build(endpoints []*Endpoint) Picker
+}
+
+// BalancerFunc makes a function a [Balancer].
+type BalancerFunc func(endpoints []*Endpoint) Picker
+
+// Build calls f.
+func (f BalancerFunc) Build(endpoints []*Endpoint) Picker { return f(endpoints) }
+
+// A Picker chooses the endpoint for one call, or nil if none fits. It is called
+// concurrently, with the call's context.
+type Picker func(ctx context.Context) *Endpoint
+
+func pickNone(context.Context) *Endpoint { return nil }
+
+// buildOver keeps Build's promise of a list that is not empty.
+func buildOver(b Balancer, endpoints []*Endpoint) Picker {
+	if len(endpoints) > 0 {
+		if pick := b.Build(endpoints); pick != nil {
+			return pick
+		}
+	}
+	return pickNone
+}
+
+func orRoundRobin(b Balancer) Balancer {
+	if b == nil {
+		return RoundRobin()
+	}
+	return b
+}
+
+// RoundRobin takes instances in turn, by weight and interleaved. It keeps its
+// place while the IDs and weights stay the same, and otherwise goes on from a
+// random one, so frequent changes favour no instance.
+func RoundRobin() Balancer {
+	return BalancerFunc(func(endpoints []*Endpoint) Picker {
+		r := recall(endpoints, func(h *health) *memo[*rotation] { return &h.rotations }, newRotation)
+		if r.order == nil {
+			return func(context.Context) *Endpoint { return endpoints[r.shares.at(r.turn.Add(goldenRatio))] }
+		}
+		cycle := make([]*Endpoint, len(r.order))
+		for i, at := range r.order {
+			cycle[i] = endpoints[at]
+		}
+		return func(context.Context) *Endpoint { return cycle[r.turn.Add(1)%uint64(len(cycle))] }
+	})
+}
+
+// Random picks at random, by weight.
+func Random() Balancer {
+	return BalancerFunc(func(endpoints []*Endpoint) Picker {
+		shares := newShares(endpoints)
+		return func(context.Context) *Endpoint { return endpoints[shares.at(rand.Uint64())] }
+	})
+}
+
+// LeastLoad picks the instance with the least reported Load for its weight. It
+// adds this client's picks since that report, for up to 10 seconds, so that a
+// burst between two reports spreads out. A pick looks at every instance.
+func LeastLoad() Balancer {
+	type candidate struct {
+		load, perWeight float64
+		recent          *recentPicks
+	}
+	return BalancerFunc(func(endpoints []*Endpoint) Picker {
+		candidates := make([]candidate, len(endpoints))
+		for i, e := range endpoints {
+			candidates[i] = candidate{float64(e.Load), 1 / float64(usableWeight(e.Weight)), e.recent}
+			if e.recent == nil {
+				candidates[i].recent = new(recentPicks)
+			}
+		}
+		return func(context.Context) *Endpoint {
+			for now := monotonic(); ; {
+				var best int
+				var least float64
+				var seen int64
+				// Ties go to a random one, or all clients would choose the same.
+				for n, i := 0, rand.IntN(len(candidates)); n < len(candidates); n, i = n+1, i+1 {
+					if i == len(candidates) {
+						i = 0
+					}
+					c := &candidates[i]
+					picks := c.recent.at(now)
+					if cost := (c.load + float64(picks) + 1) * c.perWeight; n == 0 || cost < least {
+						best, least, seen = i, cost, picks
+					}
+				}
+				if candidates[best].recent.add(seen, now) {
+					return endpoints[best]
+				}
+			}
+		}
+	})
+}
+
+// recentPicks counts the picks that an instance's reported Load may not show yet.
+// They lapse, because a report that repeats the Load is not sent.
+type recentPicks struct{ count, lapse atomic.Int64 }
+
+const recentPicksKept = 10 * time.Second
+
+func (r *recentPicks) at(now time.Duration) int64 {
+	count := r.count.Load()
+	if count != 0 && int64(now) > r.lapse.Load() && r.count.CompareAndSwap(count, 0) {
+		return 0
+	}
+	return count
+}
+
+// add reports false if another pick got in since seen was read.
+func (r *recentPicks) add(seen int64, now time.Duration) bool {
+	if seen == 0 {
+		r.lapse.Store(int64(now + recentPicksKept))
+	}
+	return r.count.CompareAndSwap(seen, seen+1)
+}
+
+// LeastLatency draws two instances at random and picks the one whose
+// [Endpoint.Latency] times calls in flight is less. It ignores weights, and needs
+// [Client.Begin] or [Client.Transport] to learn anything.
+func LeastLatency() Balancer {
+	return BalancerFunc(func(endpoints []*Endpoint) Picker {
+		n := uint64(len(endpoints))
+		if n == 1 {
+			return func(context.Context) *Endpoint { return endpoints[0] }
+		}
+		return func(context.Context) *Endpoint {
+			draw := rand.Uint64()
+			i, j := (draw>>32)*n>>32, uint64(uint32(draw))*(n-1)>>32
+			if j >= i {
+				j++
+			}
+			return faster(endpoints[i], endpoints[j])
+		}
+	})
+}
+
+func faster(a, b *Endpoint) *Endpoint {
+	aLatency, bLatency := a.Latency(), b.Latency()
+	if aLatency == 0 || bLatency == 0 { // the unmeasured is taken to be as fast
+		aLatency, bLatency = 1, 1
+	}
+	if bLatency*time.Duration(b.InFlight()+1) < aLatency*time.Duration(a.InFlight()+1) {
+		a, b, aLatency, bLatency = b, a, bLatency, aLatency
+	}
+	// A slower instance gets no calls to show that it has recovered. So its average
+	// fades with each draw that it loses: it is tried again after a number of calls
+	// that does not depend on their rate.
+	if bLatency > aLatency {
+		b.health.latency.CompareAndSwap(int64(bLatency), int64(bLatency-bLatency/32))
+	}
+	return a
+}
+
+// Only gives next the instances that match. If none does, nothing is picked. A
+// nil next means [RoundRobin].
+func Only(match func(Instance) bool, next Balancer) Balancer {
+	next = orRoundRobin(next)
+	return BalancerFunc(func(endpoints []*Endpoint) Picker { return buildOver(next, matching(endpoints, match)) })
+}
+
+// Prefer gives next the instances that match or, if none does, all. A nil next
+// means [RoundRobin].
+func Prefer(match func(Instance) bool, next Balancer) Balancer {
+	next = orRoundRobin(next)
+	return BalancerFunc(func(endpoints []*Endpoint) Picker {
+		if preferred := matching(endpoints, match); len(preferred) > 0 {
+			endpoints = preferred
+		}
+		return buildOver(next, endpoints)
+	})
+}
+
+func matching(endpoints []*Endpoint, match func(Instance) bool) (matches []*Endpoint) {
+	for _, e := range endpoints {
+		if match(e.Instance) {
+			matches = append(matches, e)
+		}
+	}
+	return matches
+}

@@ -1,0 +1,175 @@
+package rollcall
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Transport returns a RoundTripper that takes a URL's host for a service name,
+// as in http://pay/charge, and sends the request through base to an instance.
+// There is no fall-back to DNS, and a port in the URL is ignored. A nil base
+// means a copy of [http.DefaultTransport] without a proxy.
+//
+// It tries another instance when a request was never sent, or has an idempotent
+// method and got no response. Each attempt is reported as with [Client.Begin]: it
+// is in flight until its body is closed, and 502, 503 and 504 are failures.
+//
+// The Host header stays the service's name. So does the name that TLS verifies,
+// if base is an [*http.Transport] without a ServerName; put middleware around
+// the result rather than around base.
+func (c *Client) Transport(base http.RoundTripper) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+		if standard, ok := base.(*http.Transport); ok {
+			standard = standard.Clone()
+			standard.Proxy = nil // a proxy would look the service's name up in DNS
+			base = standard
+		}
+	}
+	return &transport{c: c, base: base, secure: map[string]*http.Transport{}}
+}
+
+type transport struct {
+	c    *Client
+	base http.RoundTripper
+
+	mu     sync.Mutex
+	secure map[string]*http.Transport // by service
+}
+
+// A request that may itself be what brings servers down must not reach them all.
+const (
+	maxAttempts = 10
+	maxSends    = 3
+)
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx, service := req.Context(), req.URL.Hostname()
+	body := newRequestBody(req)
+	defer body.release()
+	v, err := t.c.service(ctx, service)
+	if err != nil {
+		return nil, err
+	}
+	e, err := v.pool.state.Load().pickAny(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	var tried []string
+	for sends := 0; ; {
+		resp, sent, err := t.attempt(req, body, &v.pool, e)
+		if err == nil {
+			return resp, nil
+		}
+		if tried = append(tried, e.ID); sent {
+			sends++
+		}
+		err = wrap(err, "instance %q of %q", e.ID, service)
+		if ctx.Err() != nil || sent && !idempotent(req.Method) || sends == maxSends || len(tried) == maxAttempts {
+			return nil, err
+		}
+		if e = v.pool.pickOther(ctx, tried); e == nil || !body.rewind() {
+			return nil, err
+		}
+	}
+}
+
+func idempotent(method string) bool {
+	switch method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+// attempt sends req to one endpoint. sent is false only if it is certain that
+// the server got none of it.
+func (t *transport) attempt(req *http.Request, body *requestBody, pool *Pool, e *Endpoint) (resp *http.Response, sent bool, err error) {
+	var asked, connected atomic.Bool
+	out := req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { asked.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}))
+	out.URL = new(*req.URL)
+	out.URL.Host, out.Host, out.Body = e.Addr, cmp.Or(req.Host, req.URL.Host), body.current()
+
+	began := e.begin()
+	resp, err = t.roundTripper(req).RoundTrip(out)
+	took := monotonic() - began // to the headers: a long download is no slow server
+	finish := func(outcome error) {
+		if outcome != nil && (errors.Is(req.Context().Err(), context.Canceled) || body.failed()) {
+			outcome = context.Canceled // the caller's doing
+		}
+		pool.finish(e, took, outcome)
+	}
+	if err != nil {
+		// A base that ignores the trace gives no proof but a dial error.
+		if unsent := isUnreachable(err) || asked.Load() && !connected.Load(); unsent {
+			if req.Context().Err() == nil {
+				err = &kindError{ErrUnreachable, err}
+			}
+			finish(err)
+			return nil, false, err
+		}
+		finish(err)
+		return nil, true, err
+	}
+
+	resp.Request = req
+	tracked := &responseBody{ReadCloser: cmp.Or[io.ReadCloser](resp.Body, http.NoBody), finish: finish}
+	switch resp.StatusCode {
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		tracked.failure.Store(new(fmt.Errorf("status %d", resp.StatusCode)))
+	}
+	if conn, upgraded := resp.Body.(io.Writer); upgraded {
+		resp.Body = &upgradedBody{tracked, conn}
+	} else {
+		resp.Body = tracked
+	}
+	return resp, true, nil
+}
+
+// roundTripper returns base or, for TLS, a copy that verifies the service's name.
+// net/http takes the name from the URL, which by then holds an address.
+func (t *transport) roundTripper(req *http.Request) http.RoundTripper {
+	standard, ok := t.base.(*http.Transport)
+	if !ok || req.URL.Scheme != "https" {
+		return t.base
+	}
+	service := req.URL.Hostname()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	secure := t.secure[service]
+	if secure == nil {
+		secure = standard.Clone()
+		config := cmp.Or(secure.TLSClientConfig, new(tls.Config))
+		config.ServerName = cmp.Or(config.ServerName, service)
+		secure.TLSClientConfig = config
+		// Having a TLS config turns HTTP/2 off, though the config may offer it.
+		secure.ForceAttemptHTTP2 = secure.ForceAttemptHTTP2 || slices.Contains(config.NextProtos, "h2")
+		t.secure[service] = secure
+	}
+	return secure
+}
+
+// CloseIdleConnections is what [http.Client.CloseIdleConnections] calls.
+func (t *transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, secure := range t.secure {
+		secure.CloseIdleConnections()
+	}
+}
