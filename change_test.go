@@ -1,0 +1,237 @@
+package rollcall_test
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+func read(t *testing.T, n *testbed.Node, config string) rollcall.ConfigState {
+	t.Helper()
+	state, err := n.Config(config).Read(t.Context())
+	require.NoError(t, err)
+	return state
+}
+
+func values(state rollcall.ConfigState) map[string]string {
+	set := map[string]string{}
+	for key, entry := range state.Entries {
+		if entry.IsSet {
+			set[key] = entry.Value
+		}
+	}
+	return set
+}
+
+func history(t *testing.T, n *testbed.Node) []rollcall.Revision {
+	t.Helper()
+	revisions, err := n.Config("app").History(t.Context())
+	require.NoError(t, err)
+	return revisions
+}
+
+func rollBack(t *testing.T, n *testbed.Node, to int64) int64 {
+	t.Helper()
+	plan, err := n.Config("app").PlanRollback(t.Context(), to)
+	require.NoError(t, err)
+	revision, err := n.Config("app").Apply(t.Context(), plan)
+	require.NoError(t, err)
+	return revision
+}
+
+func TestReadShowsValuesAndDeclarations(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, steady)
+		n.Set("app", "stray", "before any declaration")
+		testbed.Bind[settings](n, "app")
+		testbed.Bind[settings](n, "a")
+		n.Set("app", "limit", "5")
+		assert.EqualValues(t, 2, n.Set("app", "limit", "5"), "no change, no revision")
+		assert.Equal(t, map[string]rollcall.Entry{
+			"stray":    {Value: "before any declaration", IsSet: true, Revision: 1},
+			"limit":    {Value: "5", Default: "10", Type: "int", IsSet: true, Revision: 2},
+			"timeout":  {Value: "2s", Default: "2s", Type: "duration"},
+			"greeting": {Value: "hello", Default: "hello", Type: "string"},
+		}, read(t, n, "app").Entries)
+		names, err := n.Configs(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []string{"a", "app"}, names)
+	})
+}
+
+func TestWritesAreCheckedAgainstDeclarations(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator := join(t, s, steady)
+		cfg := operator.Config("app")
+		operator.Set("app", "stray", "x") // it now believes that nothing is declared
+		b := testbed.Bind[settings](join(t, s, steady), "app")
+
+		err := cfg.Set(t.Context(), "timeuot", "1s")
+		require.ErrorIs(t, err, rollcall.ErrUnknownKey)
+		assert.ErrorContains(t, err, `did you mean "timeout"?`)
+		_, err = cfg.Apply(t.Context(), rollcall.Change{Set: map[string]string{"greeting": "hi", "limit": "1,5"}})
+		require.ErrorIs(t, err, rollcall.ErrInvalid)
+		assert.ErrorContains(t, err, "comma")
+		assert.ErrorIs(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"limt"}})), rollcall.ErrUnknownKey)
+		assert.NoError(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"stray"}})))
+		assert.Empty(t, values(read(t, operator, "app")))
+
+		require.NoError(t, b.Close())
+		assert.NoError(t, cfg.Set(t.Context(), "limit", "unlimited"), "only running builds judge a value")
+	})
+}
+
+func TestDeclarationsLapseAWeekAfterTheirLastUse(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	n := join(t, s, eventsOnly)
+	require.NoError(t, testbed.Bind[settings](n, "app").Close())
+	s.Mini.SetTime(time.Now().Add(6 * 24 * time.Hour))
+	assert.Len(t, read(t, n, "app").Entries, 3)
+	s.Mini.SetTime(time.Now().Add(8 * 24 * time.Hour))
+	assert.Empty(t, read(t, n, "app").Entries)
+	assert.NoError(t, n.Config("app").Set(t.Context(), "any", "key"))
+}
+
+func TestOldAndNewBuildsRunSideBySide(t *testing.T) {
+	type newBuild struct {
+		Limit  int    `config:"limit" default:"50"`
+		Region string `config:"region"`
+	}
+	each(t, func(t *testing.T, s *server) {
+		operator, n := join(t, s, steady), join(t, s, steady)
+		old := testbed.Bind[settings](join(t, s, steady), "app")
+		require.ErrorIs(t, operator.Config("app").Set(t.Context(), "region", "eu"), rollcall.ErrUnknownKey)
+		require.ErrorContains(t, errOf(rollcall.Bind[newBuild](t.Context(), n.Config("app"))), `"region" has no value`)
+
+		operator.Set("app", "region", "eu")
+		fresh := testbed.Bind[newBuild](n, "app")
+		assert.Equal(t, newBuild{50, "eu"}, *fresh.Get())
+		assert.Equal(t, 10, old.Get().Limit, "each build has its own default")
+
+		require.NoError(t, operator.Config("app").Wait(t.Context(), operator.Set("app", "limit", "7", "greeting", "hi")))
+		assert.Equal(t, newBuild{7, "eu"}, *fresh.Get())
+		assert.Equal(t, settings{7, 2 * time.Second, "hi"}, *old.Get())
+	})
+}
+
+func TestIfVersionLosesNoUpdate(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		nodes := []*testbed.Node{join(t, s, eventsOnly), join(t, s, eventsOnly)}
+		var wg sync.WaitGroup
+		for i := range 50 {
+			cfg := nodes[i%2].Config("app")
+			wg.Go(func() {
+				for err := rollcall.ErrConflict; errors.Is(err, rollcall.ErrConflict); {
+					state, _ := cfg.Read(t.Context())
+					count, _ := strconv.Atoi(state.Entries["count"].Value)
+					if assert.NotEmpty(t, state.Version) {
+						_, err = cfg.Apply(t.Context(), rollcall.Change{Set: map[string]string{"count": fmt.Sprint(count + 1)}, IfVersion: state.Version})
+					}
+				}
+			})
+		}
+		wg.Wait()
+		assert.Equal(t, "50", read(t, nodes[0], "app").Entries["count"].Value)
+	})
+}
+
+func TestAWriteWhoseReplyIsLostMakesOneRevision(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, other := join(t, s, eventsOnly), join(t, s, eventsOnly)
+		n.Set("app", "limit", "1")
+		version := read(t, n, "app").Version
+		var sends atomic.Int32
+		n.Link.Intercept(func(f redistest.Frame) {
+			if f.IsScript("limit") {
+				sends.Add(1)
+			} else if !f.Request && sends.CompareAndSwap(1, 2) {
+				assert.NoError(t, other.Config("app").Set(t.Context(), "limit", "3"))
+				f.HangUp()
+			}
+			f.Forward()
+		})
+		revision, err := n.Config("app").Apply(t.Context(), rollcall.Change{Set: map[string]string{"limit": "2"}, IfVersion: version})
+		require.NoError(t, err)
+		assert.EqualValues(t, 3, sends.Load(), "go-redis sent it again")
+		assert.EqualValues(t, 2, revision)
+		assert.Len(t, history(t, n), 3)
+		assert.Equal(t, "3", read(t, n, "app").Entries["limit"].Value, "the repeat did not undo the write in between")
+	})
+}
+
+func TestHistoryAndRollback(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, eventsOnly)
+		cfg := n.Config("app")
+		n.Set("app", "a", "1", "b", "1")
+		_, err := cfg.Apply(t.Context(), rollcall.Change{Set: map[string]string{"a": "1", "c": ""}, Delete: []string{"b", "b"}, Author: "ops", Comment: "why\n"})
+		require.NoError(t, err)
+		n.Set("app", "a", "3")
+
+		revisions := history(t, n)
+		require.Len(t, revisions, 3)
+		assert.WithinDuration(t, time.Now(), revisions[1].Time, time.Minute)
+		assert.Equal(t, rollcall.Revision{
+			Number: 2, Time: revisions[1].Time, Author: "ops", Comment: "why\n", Set: map[string]string{"c": ""}, Deleted: []string{"b"},
+		}, revisions[1])
+
+		stale, err := cfg.PlanRollback(t.Context(), 2)
+		require.NoError(t, err)
+		assert.EqualValues(t, 4, rollBack(t, n, 1))
+		assert.Equal(t, map[string]string{"a": "1", "b": "1"}, values(read(t, n, "app")))
+		assert.ErrorIs(t, errOf(cfg.Apply(t.Context(), stale)), rollcall.ErrConflict)
+		rollBack(t, n, 0)
+		assert.Empty(t, values(read(t, n, "app")))
+
+		for i := range 100 {
+			n.Set("app", "a", fmt.Sprint(i))
+		}
+		assert.Len(t, history(t, n), 100)
+		assert.ErrorIs(t, errOf(cfg.PlanRollback(t.Context(), 5)), rollcall.ErrInvalid)
+		assert.ErrorIs(t, errOf(cfg.PlanRollback(t.Context(), 106)), rollcall.ErrInvalid)
+		rollBack(t, n, 6)
+		assert.Equal(t, map[string]string{"a": "0"}, values(read(t, n, "app")))
+	})
+}
+
+func TestConfigLimits(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := testbed.On(t, s.Admin, eventsOnly)
+		refuses := func(config, limit, key, value string) {
+			t.Helper()
+			before := read(t, n, config).Version
+			err := n.Config(config).Set(t.Context(), key, value)
+			require.ErrorIs(t, err, rollcall.ErrInvalid)
+			assert.ErrorContains(t, err, limit)
+			assert.Equal(t, before, read(t, n, config).Version)
+		}
+		refuses("app", "control character", "a\n", "")
+		refuses("app", "4 MiB", "a", strings.Repeat("x", 4<<20+1))
+		for i := range 10 {
+			n.Set("app", fmt.Sprint(i%4), strings.Repeat(fmt.Sprint(i), 4<<20))
+		}
+		refuses("app", "16 MiB", "a", "x")
+		assert.Len(t, history(t, n), 7, "within 32 MiB")
+
+		var pairs []string
+		for i := range 10_000 {
+			pairs = append(pairs, fmt.Sprint(i), "x")
+		}
+		n.Set("wide", pairs...)
+		refuses("wide", "10,000", "a", "x")
+		assert.Len(t, read(t, n, "wide").Entries, 10_000)
+	})
+}

@@ -1,0 +1,95 @@
+package rollcall_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+// neverDefault fails the test if b ever shows the default limit.
+func neverDefault(t *testing.T, b *rollcall.Binding[settings]) *rollcall.Binding[settings] {
+	_, err := b.Observe(func(now *settings) error {
+		assert.NotEqual(t, 10, now.Limit)
+		return nil
+	})
+	require.NoError(t, err)
+	return b
+}
+
+func TestRunningClientsWriteBackALostConfig(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator := join(t, s, eventsOnly)
+		operator.Set("app", "limit", "19", "unbound", "kept")
+		operator.Set("app", "limit", "20")
+		n := join(t, s, steady)
+		b := neverDefault(t, testbed.Bind[settings](n, "app"))
+
+		s.Do("FLUSHALL")
+		n.Logs("wrote it back")
+		state := read(t, operator, "app")
+		assert.Equal(t, map[string]string{"limit": "20", "unbound": "kept"}, values(state))
+		assert.EqualValues(t, 2, state.Revision)
+		assert.EqualValues(t, 3, operator.Set("app", "limit", "21"))
+		limitBecomes(t, b, 21)
+	})
+}
+
+func TestAWriteBackKeepsWhatAnOperatorWroteInBetween(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator, early, late := join(t, s, eventsOnly), join(t, s, steady), join(t, s, steady)
+		operator.Set("app", "limit", "19", "greeting", "old", "timeout", "1s")
+		fleet := []*rollcall.Binding[settings]{testbed.Bind[settings](early, "app"), testbed.Bind[settings](late, "app")}
+		early.Link.Cut() // so it misses the next write
+		operator.Set("app", "limit", "20")
+		limitBecomes(t, fleet[1], 20)
+		late.Link.Cut()
+		for _, b := range fleet {
+			neverDefault(t, b)
+		}
+
+		s.Do("FLUSHALL")
+		_, err := operator.Config("app").Apply(t.Context(), rollcall.Change{Set: map[string]string{"greeting": "new"}, Delete: []string{"timeout"}})
+		require.NoError(t, err)
+		early.Link.Restore()
+		early.Logs("wrote it back")
+		late.Link.Restore()
+		late.Logs("wrote it back")
+
+		want := settings{20, 2 * time.Second, "new"}
+		assert.Equal(t, want, *testbed.Bind[settings](join(t, s, steady), "app").Get())
+		for _, b := range fleet {
+			until(t, "all agree", func() bool { return *b.Get() == want })
+		}
+		assert.Greater(t, read(t, operator, "app").Revision, int64(2))
+	})
+}
+
+func TestAProcessThatStartsRightAfterALossGetsTheValues(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, eventsOnly) // it has no check to notice the loss by
+		n.Set("app", "limit", "20")
+		testbed.Bind[settings](n, "app")
+		s.Do("FLUSHALL")
+		assert.Equal(t, 20, testbed.Bind[settings](join(t, s, steady), "app").Get().Limit)
+	})
+}
+
+func TestARewindWithinAnEpochIsTheTruth(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, steady)
+		b := testbed.Bind[settings](n, "app")
+		n.Set("app", "limit", "20")
+		s.Do("COPY", key("config:app"), "backup")
+		n.Set("app", "limit", "30")
+		s.Do("RENAME", "backup", key("config:app"))
+		limitBecomes(t, b, 20)
+		assert.Equal(t, 1, n.Log.Count("went back"))
+		assert.EqualValues(t, 2, n.Set("app", "limit", "40"))
+		assert.Equal(t, 40, b.Get().Limit)
+	})
+}

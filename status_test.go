@@ -1,0 +1,140 @@
+package rollcall_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+func status(t *testing.T, n *testbed.Node, config string) []rollcall.BindingStatus {
+	t.Helper()
+	statuses, err := n.Config(config).Status(t.Context())
+	require.NoError(t, err)
+	return statuses
+}
+
+func TestWaitNamesARefusalAndRollbackClearsIt(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator := join(t, s, eventsOnly)
+		cfg := operator.Config("app")
+		require.NoError(t, cfg.Wait(t.Context(), operator.Set("app", "limit", "20")), "nobody to wait for")
+		require.ErrorIs(t, cfg.Wait(t.Context(), 2), rollcall.ErrInvalid)
+		var fleet []*rollcall.Binding[settings]
+		for range 3 {
+			fleet = append(fleet, testbed.Bind[settings](join(t, s, eventsOnly), "app"))
+		}
+
+		err := cfg.Wait(t.Context(), operator.Set("app", "limit", "-1"))
+		require.ErrorIs(t, err, rollcall.ErrRejected)
+		assert.ErrorContains(t, err, "limit is negative")
+		until(t, "all have refused", func() bool {
+			return strings.Count(fmt.Sprint(status(t, operator, "app")), " 1 2 in Validate: limit is negative") == 3
+		})
+		for _, b := range fleet {
+			assert.Equal(t, 20, b.Get().Limit)
+		}
+
+		require.NoError(t, cfg.Wait(t.Context(), rollBack(t, operator, 1)))
+		for i, reported := range status(t, operator, "app") {
+			assert.NoError(t, fleet[i].Err())
+			assert.Equal(t, rollcall.BindingStatus{ID: reported.ID, Host: reported.Host, Revision: 3}, reported)
+		}
+	})
+}
+
+func TestWaitWaitsForObserversAndFailsOnALapse(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator, n := join(t, s, steady), join(t, s, rollcall.Options{TTL: 3 * time.Second})
+		b := testbed.Bind[settings](n, "app")
+		_, err := b.Observe(func(now *settings) error {
+			if now.Limit == 1 {
+				<-t.Context().Done()
+			}
+			return nil
+		})
+		require.NoError(t, err)
+		revision := operator.Set("app", "limit", "1")
+		limitBecomes(t, b, 1)
+		n.Exchanges(3)
+		assert.Zero(t, status(t, operator, "app")[0].Revision)
+
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		require.ErrorIs(t, operator.Config("app").Wait(ctx, revision), context.DeadlineExceeded)
+		n.Crash()
+		err = operator.Config("app").Wait(t.Context(), revision)
+		require.ErrorIs(t, err, rollcall.ErrRejected)
+		assert.ErrorContains(t, err, "stopped reporting")
+		assert.Empty(t, status(t, operator, "app"))
+	})
+}
+
+type vault struct {
+	DSN  string         `config:"dsn,secret" default:"hunter2-default"`
+	PIN  int            `config:"pin,secret" default:"0"`
+	Addr netip.Addr     `config:"addr,secret" default:"::1"`
+	Keys map[string]int `config:"keys,secret" default:"{}"`
+}
+
+func (v *vault) Validate() error {
+	if strings.Contains(v.DSN, "invalid") {
+		return fmt.Errorf("cannot use %q", v.DSN)
+	}
+	return nil
+}
+
+func TestSecretsAreInNoLogErrorOrStatus(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, steady)
+		cfg, b := n.Config("app"), testbed.Bind[vault](n, "app")
+		_, err := b.Observe(func(v *vault) error {
+			if strings.Contains(v.DSN, "unreachable") {
+				return fmt.Errorf("dial %s: password hunter2-pw refused", v.DSN)
+			}
+			return nil
+		})
+		require.NoError(t, err)
+
+		var said strings.Builder
+		say := func(err error) {
+			require.Error(t, err)
+			fmt.Fprintf(&said, "%v %+v\n", err, err)
+		}
+		say(cfg.Set(t.Context(), "pin", "hunter2"))
+		for _, bad := range [][2]string{
+			{"pin", "hunter2"}, {"addr", "hunter2"}, {"keys", `{"hunter2": "x"}`},
+			{"dsn", "invalid\t\"hunter2\""}, {"dsn", "db://u:hunter2-pw@unreachable"},
+		} {
+			say(cfg.Wait(t.Context(), force(t, n, bad[0], bad[1])))
+			say(b.Err())
+			fmt.Fprintln(&said, status(t, n, "app"), errOf(rollcall.Static[vault](map[string]string{bad[0]: bad[1]})))
+			assert.Equal(t, bad[1], read(t, n, "app").Entries[bad[0]].Value, "Read returns it")
+			rollBack(t, n, 0)
+		}
+		say(errOf(rollcall.Static[struct {
+			PIN int `config:"pin,secret" default:"hunter2"`
+		}](nil)))
+
+		// A later build forgets the mark.
+		require.NoError(t, b.Close())
+		careless := testbed.Bind[struct {
+			PIN int `config:"pin" default:"0"`
+		}](n, "app")
+		say(cfg.Set(t.Context(), "pin", "hunter2"))
+		force(t, n, "pin", "hunter2")
+		say(careless.Err())
+		assert.True(t, read(t, n, "app").Entries["pin"].Secret)
+
+		assert.NotContains(t, said.String()+n.Log.String(), "hunter2")
+		assert.Contains(t, n.Log.String(), "[secret]")
+	})
+}
