@@ -126,14 +126,14 @@ func (s *Store) ReadConfig(ctx context.Context, name string, known *Config) (*Co
 		}
 	}
 	var hash *redis.MapStringStringCmd
-	if err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, key) }); err != nil {
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, key) }); err != nil {
 		return nil, err
 	}
 	return decodeConfig(hash.Val())
 }
 
-// readChanged lists the fields and, in the same transaction, reads those found
-// wanting so far, until none is left. It returns nil if writers keep adding more.
+// readChanged lists the fields and reads those found wanting so far, until none
+// is left. It returns nil if writers keep getting in between.
 func (s *Store) readChanged(ctx context.Context, key string, known *Config) (map[string]string, error) {
 	wanted := map[string]bool{"v": true, "revision": true, "tag": true, "keys": true, "bytes": true, "deleted": true}
 	for name := range known.Values {
@@ -142,8 +142,10 @@ func (s *Store) readChanged(ctx context.Context, key string, known *Config) (map
 	for range 5 {
 		asked := slices.Collect(maps.Keys(wanted))
 		var fields *redis.StringSliceCmd
-		var values *redis.SliceCmd
-		err := s.read(ctx, func(p redis.Pipeliner) { fields, values = p.HKeys(ctx, key), p.HMGet(ctx, key, asked...) })
+		var before, values *redis.SliceCmd
+		_, err := s.read(ctx, func(p redis.Pipeliner) {
+			before, fields, values = p.HMGet(ctx, key, "v"), p.HKeys(ctx, key), p.HMGet(ctx, key, asked...)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -165,7 +167,7 @@ func (s *Store) readChanged(ctx context.Context, key string, known *Config) (map
 				hash[field] = "" // only its presence counts
 			}
 		}
-		if len(wanted) == len(asked) {
+		if len(wanted) == len(asked) && reply(before.Val()).text(0) == hash["v"] {
 			return hash, nil
 		}
 	}
@@ -175,7 +177,7 @@ func (s *Store) readChanged(ctx context.Context, key string, known *Config) (map
 // Configs lists, sorted, the configs that were written or bound.
 func (s *Store) Configs(ctx context.Context) ([]string, error) {
 	var names *redis.StringSliceCmd
-	if err := s.read(ctx, func(p redis.Pipeliner) { names = p.SMembers(ctx, s.configIndex()) }); err != nil {
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { names = p.SMembers(ctx, s.configIndex()) }); err != nil {
 		return nil, err
 	}
 	return slices.Sorted(slices.Values(names.Val())), nil

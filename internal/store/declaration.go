@@ -42,7 +42,7 @@ func NewShape(keys []Declaration) Shape {
 	return Shape{ID: hex.EncodeToString(sum[:8]), Keys: keys}
 }
 
-// An Overview is a config and what is declared for it, at one instant.
+// An Overview is a config and what is declared for it.
 type Overview struct {
 	Config *Config
 	Shapes []Shape // the running first, and among equals the newest
@@ -53,17 +53,15 @@ type Overview struct {
 // Without withValues, every value reads as empty, and only Values and Secrets
 // of the Config are filled.
 func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) (Overview, error) {
-	var now *redis.TimeCmd
 	var fields *redis.StringSliceCmd
 	var values, declarations, statuses *redis.MapStringStringCmd
-	err := s.read(ctx, func(p redis.Pipeliner) {
+	now, err := s.read(ctx, func(p redis.Pipeliner) {
 		if withValues {
 			values = p.HGetAll(ctx, s.key(KindConfig, name))
 		} else {
 			fields = p.HKeys(ctx, s.key(KindConfig, name))
 		}
 		declarations, statuses = p.HGetAll(ctx, s.key(kindDeclarations, name)), p.HGetAll(ctx, s.key(kindStatuses, name))
-		now = p.Time(ctx)
 	})
 	if err != nil {
 		return Overview{}, err
@@ -80,7 +78,7 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 	if err != nil {
 		return Overview{}, err
 	}
-	shapes := decodeShapes(declarations.Val(), decodeStatuses(statuses.Val()), now.Val())
+	shapes := decodeShapes(declarations.Val(), decodeStatuses(statuses.Val()), now)
 	for _, shape := range shapes {
 		for _, d := range shape.Keys {
 			if d.Secret {

@@ -33,10 +33,10 @@ type History struct {
 	entries map[string]string
 }
 
-// ReadHistory reads a config and its history at one instant.
+// ReadHistory reads the config first, so that the history has all its revisions.
 func (s *Store) ReadHistory(ctx context.Context, name string) (History, error) {
 	var hash, entries *redis.MapStringStringCmd
-	err := s.read(ctx, func(p redis.Pipeliner) {
+	_, err := s.read(ctx, func(p redis.Pipeliner) {
 		hash, entries = p.HGetAll(ctx, s.key(KindConfig, name)), p.HGetAll(ctx, s.key(kindHistory, name))
 	})
 	if err != nil {

@@ -101,7 +101,7 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 // ReadService takes a snapshot. It uses no script, which would block Redis several times as long.
 func (s *Store) ReadService(ctx context.Context, service string) (Version, Records, error) {
 	var hash *redis.MapStringStringCmd
-	if err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.key(KindService, service)) }); err != nil {
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.key(KindService, service)) }); err != nil {
 		return Version{}, Records{}, err
 	}
 	version, err := parseVersion(hash.Val()["v"])
@@ -153,7 +153,7 @@ func (s *Store) Sweep(ctx context.Context, services []string, published func(ser
 
 func (s *Store) adopt(ctx context.Context, service string) error {
 	var fields *redis.StringSliceCmd
-	if err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HKeys(ctx, s.key(KindService, service)) }); err != nil {
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HKeys(ctx, s.key(KindService, service)) }); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(fields.Val(), batchSize) {
@@ -172,17 +172,16 @@ func (s *Store) adopt(ctx context.Context, service string) error {
 
 // Services lists, sorted, the services that have a running lease.
 func (s *Store) Services(ctx context.Context) ([]string, error) {
-	var now *redis.TimeCmd
 	var index *redis.StringSliceCmd
-	err := s.read(ctx, func(p redis.Pipeliner) { index, now = p.ZRange(ctx, s.serviceIndex(), 0, -1), p.Time(ctx) })
+	now, err := s.read(ctx, func(p redis.Pipeliner) { index = p.ZRange(ctx, s.serviceIndex(), 0, -1) })
 	if err != nil {
 		return nil, err
 	}
-	from := strconv.FormatInt(now.Val().UnixMilli(), 10)
+	from := strconv.FormatInt(now.UnixMilli(), 10)
 	var services []string
 	for batch := range slices.Chunk(index.Val(), 4*batchSize) {
 		counts := make([]*redis.IntCmd, len(batch))
-		err := s.read(ctx, func(p redis.Pipeliner) {
+		_, err := s.read(ctx, func(p redis.Pipeliner) {
 			for i, service := range batch {
 				counts[i] = p.ZCount(ctx, s.key(kindLeases, service), from, "+inf")
 			}

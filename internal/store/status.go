@@ -69,7 +69,7 @@ func (s *Store) Report(ctx context.Context, ttl time.Duration, reports []Report)
 	return failure
 }
 
-// A Fleet is a config's bindings at one instant.
+// A Fleet is a config's bindings.
 type Fleet struct {
 	Now      time.Time // on Redis's clock
 	Statuses []Status  // sorted by host and ID; lapsed and closed ones too
@@ -80,12 +80,11 @@ type Fleet struct {
 
 // ReadFleet leaves out statuses that are corrupt.
 func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
-	var now *redis.TimeCmd
 	var head *redis.SliceCmd
 	var statuses *redis.MapStringStringCmd
-	err := s.read(ctx, func(p redis.Pipeliner) {
+	now, err := s.read(ctx, func(p redis.Pipeliner) {
+		statuses = p.HGetAll(ctx, s.key(kindStatuses, name)) // first, so that none is ahead of the config
 		head = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "restored", "lost")
-		statuses, now = p.HGetAll(ctx, s.key(kindStatuses, name)), p.Time(ctx)
 	})
 	if err != nil {
 		return Fleet{}, err
@@ -93,8 +92,8 @@ func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
 	h := reply(head.Val())
 	_, err = parseVersion(h.text(0))
 	return Fleet{
-		Now: now.Val(), Statuses: decodeStatuses(statuses.Val()),
-		Revision: integer(h.text(1)), Restored: integer(h.text(2)), Lost: integer(h.text(3)) > now.Val().UnixMilli(),
+		Now: now, Statuses: decodeStatuses(statuses.Val()),
+		Revision: integer(h.text(1)), Restored: integer(h.text(2)), Lost: integer(h.text(3)) > now.UnixMilli(),
 	}, err
 }
 

@@ -86,13 +86,18 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	}
 }
 
-// read runs plain commands as one transaction. That gives one consistent state,
-// and keeps a cluster client that reads from replicas on the master.
-func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) error {
-	pipe := s.rdb.TxPipeline()
+// read runs plain commands in order, and returns Redis's time just before them.
+// Writes may fall between them: a full Redis refuses even reads inside MULTI.
+func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Time, error) {
+	pipe := s.rdb.Pipeline()
+	// As a script, it also keeps a cluster client that reads from replicas on the master.
+	clock := pipe.Eval(ctx, "return redis.call('TIME')", []string{s.serviceIndex()})
 	queue(pipe)
-	_, err := call(ctx, s, pipe.Exec)
-	return err
+	if _, err := call(ctx, s, pipe.Exec); err != nil {
+		return time.Time{}, err
+	}
+	now, err := clock.Slice()
+	return time.Unix(integer(reply(now).text(0)), 1000*integer(reply(now).text(1))), err
 }
 
 // Recover helps go-redis past a dead server or dead connections, after a call

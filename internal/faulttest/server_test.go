@@ -1,0 +1,240 @@
+package faulttest
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+var persistent = []string{"appendonly yes", "appendfsync always"}
+
+func TestRedisGoesAndComesBack(t *testing.T) {
+	t.Parallel()
+	outage := func(s *redistest.Server, _ *fleet) {
+		s.Kill()
+		time.Sleep(3 * ttl) // the fault itself
+		s.Restart()
+	}
+	for name, c := range map[string]struct {
+		config []string
+		fault  func(*redistest.Server, *fleet)
+	}{
+		"restart, empty":      {nil, func(s *redistest.Server, _ *fleet) { s.Restart() }},
+		"restart, persistent": {persistent, func(s *redistest.Server, _ *fleet) { s.Restart() }},
+		"outage, empty":       {nil, outage},
+		"outage, persistent":  {persistent, outage},
+		"FLUSHALL":            {nil, func(s *redistest.Server, _ *fleet) { s.Do("FLUSHALL") }},
+		"SCRIPT FLUSH":        {nil, func(s *redistest.Server, _ *fleet) { s.Do("SCRIPT", "FLUSH") }},
+		"CLIENT KILL": {nil, func(s *redistest.Server, _ *fleet) {
+			s.Do("CLIENT", "KILL", "TYPE", "pubsub")
+			s.Do("CLIENT", "KILL", "TYPE", "normal")
+		}},
+		"network cut": {nil, func(_ *redistest.Server, f *fleet) {
+			f.links((*redistest.Proxy).Cut)
+			time.Sleep(3 * ttl)
+			f.links((*redistest.Proxy).Restore)
+		}},
+		"network silent": {nil, func(_ *redistest.Server, f *fleet) {
+			f.links(func(p *redistest.Proxy) { p.BlackHole(redistest.Everything) })
+			time.Sleep(3 * ttl)
+			f.links((*redistest.Proxy).Restore)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := redistest.Real(t, c.config...)
+			f := proxied(t, s)
+			c.fault(s, f)
+			f.recoversWithinATTL(s)
+			f.outlasts()
+		})
+	}
+}
+
+func TestABlackHoledConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, which := range map[string]redistest.Connections{"commands": redistest.Commands, "pub/sub": redistest.PubSub} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := redistest.Real(t)
+			f := proxied(t, s)
+			m := f.members[0]
+			m.Link.BlackHole(which)
+			if which == redistest.PubSub {
+				redistest.Until(t, "it notices, with nothing published", func() bool { return m.Stats().Reconnects > 0 })
+			}
+			f.outlasts()
+			f.recovers(s)
+		})
+	}
+}
+
+func TestASlowNetworkIsNoOutage(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	f := proxied(t, s)
+	f.links(func(p *redistest.Proxy) { p.Delay(40 * time.Millisecond) })
+	f.outlasts()
+	f.recovers(s)
+}
+
+func TestAFullRedisKeepsWhatRuns(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t, "maxmemory-policy noeviction")
+	f := proxied(t, s)
+	m := f.members[0]
+	leaving := m.Add("other", "leaving")
+	crashing := testbed.Join(t, s, testbed.Brief)
+	crashing.Add("other", "crashing")
+	s.Do("CONFIG", "SET", "maxmemory", "1")
+
+	_, err := m.Register(t.Context(), rollcall.Instance{Service: "other", Addr: "127.0.0.1:1"})
+	assert.ErrorContains(t, err, "maxmemory")
+	assert.ErrorContains(t, m.Config("app").Set(t.Context(), "round", "1"), "maxmemory")
+	assert.NoError(t, m.Invalidate(t.Context(), "users", "1"))
+	assert.NoError(t, leaving.Drain(t.Context()))
+	assert.NoError(t, leaving.Unregister())
+	crashing.Crash()
+	m.Sees("other")
+
+	f.outlasts()
+	starting := testbed.Join(t, s, testbed.Steady)
+	assert.Equal(t, ids, starting.IDs("pay"))
+	b := testbed.Bind[settings](starting, "app")
+	assert.Equal(t, settings{"live", 0}, *b.Get())
+	assert.Zero(t, m.Stats().HeartbeatErrors)
+	s.Do("CONFIG", "SET", "maxmemory", "0")
+	f.recovers(s)
+}
+
+// The keys of services and those of configs do not depend on each other, so one
+// fleet takes a subset of each.
+func TestAnySubsetOfKeysCanBeEvicted(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	var fleets []*fleet
+	for subset := range 64 {
+		fleets = append(fleets, direct(t, fmt.Sprint(subset), func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: s.Addr}) }))
+	}
+	for subset, f := range fleets {
+		for _, group := range [][]string{
+			{"services", "service:pay", "leases:pay", "cache:users"},
+			{"config:app", "configs", "history:app", "writes:app", "declarations:app", "statuses:app"},
+		} {
+			for i, key := range group {
+				if subset>>i&1 == 1 {
+					s.Do("DEL", "rollcall:{"+f.opts.Namespace+"}:"+key)
+				}
+			}
+		}
+	}
+	fleets[0].outlasts()
+	for _, f := range fleets {
+		f.recovers(s)
+	}
+}
+
+func TestACrashedInstanceExpiresWhateverIsEvicted(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	var callers []*testbed.Node
+	for subset := range 16 {
+		opts := rollcall.Options{Namespace: fmt.Sprint(subset), TTL: time.Second}
+		doomed, caller := testbed.Join(t, s, opts), testbed.Join(t, s, opts)
+		require.NoError(t, doomed.Add("pay", "left").Unregister())
+		doomed.Add("pay", "crashed")
+		caller.Sees("pay", "crashed")
+		doomed.Crash()
+		for i, key := range []string{"services", "service:pay", "leases:pay", "ends:pay"} {
+			if subset>>i&1 == 1 {
+				s.Do("DEL", "rollcall:{"+opts.Namespace+"}:"+key)
+			}
+		}
+		callers = append(callers, caller)
+	}
+	for _, caller := range callers {
+		caller.Sees("pay")
+	}
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	s, addr, cert := redistest.RealTLS(t)
+	direct(t, "default", func() redis.UniversalClient {
+		return redis.NewClient(&redis.Options{Addr: addr, TLSConfig: &tls.Config{RootCAs: cert.Roots}})
+	}).recovers(s)
+}
+
+// withDocumentedACL starts a server with the user that docs/operations.md gives, after edit.
+func withDocumentedACL(t *testing.T, edit *strings.Replacer) (*redistest.Server, func() redis.UniversalClient) {
+	page, err := os.ReadFile("../../docs/operations.md")
+	require.NoError(t, err)
+	rules := regexp.MustCompile(`(?m)^ACL SETUSER (.*)$`).FindSubmatch(page)
+	require.NotNil(t, rules)
+	s := redistest.Real(t, "user "+edit.Replace(string(rules[1])))
+	return s, func() redis.UniversalClient {
+		return redis.NewClient(&redis.Options{Addr: s.Addr, Username: "rollcall", Password: "PASSWORD"})
+	}
+}
+
+func TestTheDocumentedACLAllowsEverything(t *testing.T) {
+	t.Parallel()
+	s, dial := withDocumentedACL(t, strings.NewReplacer())
+	f := direct(t, "default", dial)
+	s.Do("FLUSHALL")
+	f.recovers(s)
+	s.Do("DEL", "rollcall:{default}:leases:pay")
+
+	ctx, n := t.Context(), testbed.On(t, dial(), testbed.Brief)
+	crashing := testbed.On(t, dial(), testbed.Brief)
+	crashing.Add("other", "crashing")
+	crashing.Crash()
+	n.Sees("other")
+	reg, cfg := n.Add("other", "x"), n.Config("big")
+	revision := n.Set("big", "mode", strings.Repeat("x", 100_000))
+	b := testbed.Bind[settings](n, "big")
+	plan, err := cfg.PlanRollback(ctx, 0)
+	for _, err := range []error{
+		err, errOf(cfg.Apply(ctx, plan)), errOf(cfg.Read(ctx)), errOf(cfg.Status(ctx)), cfg.Wait(ctx, revision), errOf(n.Configs(ctx)),
+		errOf(n.Services(ctx)), n.SetDraining(ctx, "other", "x", true), n.Refresh(ctx), reg.Unregister(), b.Close(), n.Close(),
+	} {
+		assert.NoError(t, err)
+	}
+	// go-redis's own greeting may be refused; it does without.
+	denied := regexp.MustCompile(`object[ :]([a-z|]+)`).FindAllStringSubmatch(fmt.Sprint(s.Do("ACL", "LOG", 100).Val()), -1)
+	for _, command := range denied {
+		assert.Contains(t, command[1], "client")
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func TestAnACLWithoutChannelsIsNamedAndNothingIsWritten(t *testing.T) {
+	t.Parallel()
+	s, dial := withDocumentedACL(t, strings.NewReplacer("&rollcall:*", ""))
+	n := testbed.On(t, dial(), testbed.Steady)
+	ctx, cancel := context.WithTimeout(t.Context(), redistest.Patience)
+	defer cancel()
+	for _, err := range []error{
+		errOf(n.Register(ctx, rollcall.Instance{Service: "pay", Addr: "127.0.0.1:1"})),
+		errOf(n.Pick(ctx, "pay")), errOf(n.Pick(ctx, "pay")), errOf(n.Watch(ctx, "other")),
+		errOf(rollcall.Bind[settings](ctx, n.Config("app"))), n.Config("app").Set(ctx, "mode", "x"),
+		errOf(n.OnInvalidate(ctx, "users", func(rollcall.Invalidation) {})), n.Invalidate(ctx, "users", "1"),
+	} {
+		assert.ErrorContains(t, err, "its ACL needs &rollcall:*")
+	}
+	assert.Empty(t, s.Keys())
+}
