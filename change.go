@@ -47,7 +47,8 @@ type Change struct {
 	Delete []string
 
 	// IfVersion, if not empty, is a [ConfigState.Version]. The change fails with
-	// [ErrConflict] if the config has changed since.
+	// [ErrConflict] if the config has changed since. The check against declared
+	// keys and types comes first.
 	IfVersion string
 
 	// Author and Comment go into the history. Each is at most 4 KiB of UTF-8.

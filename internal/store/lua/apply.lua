@@ -14,8 +14,8 @@ local WRITES_KEPT = 10000
 
 local done = before ~= '' and redis.call('ZSCORE', writes, token)
 if done then return {'ok', before, '', tonumber(done)} end
-if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
 if ARGV[5] ~= '*' and ARGV[5] ~= (redis.call('HGET', KEYS[5], 'stamp') or '') then return {'undeclared'} end
+if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
 
 local revision, keys, bytes, deleted = count(head[2]), count(head[4]), count(head[5]), count(head[6])
 local edits, undo = {}, {micros, ARGV[6]}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/rollcall/rollcall"
+)
+
+func setCommand() *cli.Command {
+	return &cli.Command{
+		Name: "set", ArgsUsage: "NAME KEY=VALUE...", Usage: "set keys, as one revision",
+		Description: examples(
+			"rollcall config set checkout timeout=3s downgrade=on -m 'slow bank' --rollback-on-reject",
+			"rollcall config set game --file items.json=./items.json --wait",
+			"pass show db | rollcall config set checkout --file database_url=-"),
+		Flags: append(writeFlags(), &cli.StringSliceFlag{Name: "file", Usage: "take a value from a text file, as `KEY=PATH`; - is standard input"}),
+		Action: action(1, many, func(ctx context.Context, s *session) error {
+			values, err := s.assignments()
+			if err != nil {
+				return err
+			}
+			return s.write(ctx, func(rollcall.ConfigState) (rollcall.Change, error) { return rollcall.Change{Set: values}, nil })
+		}),
+	}
+}
+
+// assignments returns the values in the arguments and the --file flags.
+func (s *session) assignments() (map[string]string, error) {
+	values, inline, usedStdin := map[string]string{}, s.args[1:], false
+	for i, assignment := range append(inline, s.cmd.StringSlice("file")...) {
+		key, value, ok := strings.Cut(assignment, "=")
+		key = strings.TrimSpace(key)
+		isFile := i >= len(inline)
+		switch _, repeated := values[key]; {
+		case !ok && isFile:
+			return nil, misuse(s.cmd, "--file takes KEY=PATH")
+		case !ok: // not quoted: it may be a secret
+			return nil, misuse(s.cmd, "argument %d after the name is not KEY=VALUE", i+1)
+		case repeated:
+			return nil, misuse(s.cmd, "key %q is given twice", key)
+		case isFile && value == "-" && usedStdin:
+			return nil, misuse(s.cmd, "standard input can give only one value")
+		case isFile:
+			var err error
+			usedStdin = usedStdin || value == "-"
+			if value, err = s.readValue(key, value); err != nil {
+				return nil, err
+			}
+		}
+		if value == mask {
+			return nil, fmt.Errorf("the value for key %q is a mask; read the real one with --show-secrets", key)
+		}
+		values[key] = value
+	}
+	if len(values) == 0 {
+		return nil, misuse(s.cmd, "give KEY=VALUE or --file KEY=PATH")
+	}
+	return values, nil
+}
+
+func unsetCommand() *cli.Command {
+	return &cli.Command{
+		Name: "unset", ArgsUsage: "NAME KEY...", Usage: "return keys to their defaults, as one revision",
+		Description: examples("rollcall config unset checkout timeout --wait"),
+		Flags:       writeFlags(),
+		Action: onConfig(2, many, func(ctx context.Context, s *session) error {
+			return s.write(ctx, func(rollcall.ConfigState) (rollcall.Change, error) { return rollcall.Change{Delete: s.args[1:]}, nil })
+		}),
+	}
+}
+
+func rollbackCommand() *cli.Command {
+	return &cli.Command{
+		Name: "rollback", ArgsUsage: "NAME [REVISION]", Usage: "make a config as it was after REVISION, or before the last; 0 is all defaults",
+		Description: examples("rollcall config rollback checkout", "rollcall config rollback checkout 12 --dry-run"),
+		Flags:       writeFlags(),
+		Action: onConfig(1, 2, func(ctx context.Context, s *session) error {
+			return s.write(ctx, func(now rollcall.ConfigState) (_ rollcall.Change, err error) {
+				target := max(now.Revision-1, 0)
+				if len(s.args) == 2 {
+					if target, err = strconv.ParseInt(strings.TrimSpace(s.args[1]), 10, 64); err != nil {
+						return rollcall.Change{}, misuse(s.cmd, "%q is not a revision's number", s.args[1])
+					}
+				}
+				change, err := s.config().PlanRollback(ctx, target)
+				change.IfVersion = now.Version // a write since then is for the operator to look at
+				return change, err
+			})
+		}),
+	}
+}

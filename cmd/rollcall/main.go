@@ -1,0 +1,135 @@
+// Command rollcall shows and changes the services, configs and caches of a
+// namespace. Run rollcall --help, or see docs/cli.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/urfave/cli/v3"
+
+	"github.com/rollcall/rollcall"
+)
+
+func main() {
+	logging.Disable() // a failure is reported once, by run
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends a read of standard input
+	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
+}
+
+const (
+	exitFailure  = 1
+	exitUsage    = 2
+	exitRejected = 3
+)
+
+// run returns the exit code.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
+	err := root.Run(ctx, args)
+	if err == nil {
+		return 0
+	}
+	message := strings.TrimPrefix(err.Error(), "rollcall: ")
+	if errors.Is(err, rollcall.ErrUnknownKey) {
+		message += " (--force writes it anyway)"
+	}
+	_, _ = fmt.Fprintln(stderr, "rollcall:", escapeLines(message))
+	if _, misused := errors.AsType[usageError](err); misused {
+		return exitUsage
+	}
+	if errors.Is(err, rollcall.ErrRejected) {
+		return exitRejected
+	}
+	return exitFailure
+}
+
+type usageError struct{ error }
+
+func misuse(cmd *cli.Command, format string, args ...any) error {
+	return usageError{fmt.Errorf("%s; see %s --help", fmt.Sprintf(format, args...), cmd.FullName())}
+}
+
+func newRoot() *cli.Command {
+	root := &cli.Command{
+		Name:  "rollcall",
+		Usage: "show and change services, configs and caches",
+		Description: examples(
+			"export ROLLCALL_REDIS=redis://:PASSWORD@redis.internal:6379/0",
+			"rollcall -n prod instances pay",
+			"rollcall -n prod config set checkout timeout=3s --wait",
+			"source <(rollcall completion bash)"),
+		Flags: append(connectionFlags(),
+			&cli.BoolFlag{Name: "json", Usage: "print JSON, for scripts"},
+			&cli.BoolFlag{Name: "show-secrets", Usage: "print secret values instead of a mask"}),
+		Commands: []*cli.Command{
+			servicesCommand(), instancesCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
+			{Name: "config", Usage: "show and change configs", Commands: []*cli.Command{
+				listCommand(), getCommand(), setCommand(), unsetCommand(), historyCommand(),
+				rollbackCommand(), statusCommand(), exportCommand(), importCommand(),
+			}},
+		},
+		EnableShellCompletion:           true,
+		ConfigureShellCompletionCommand: func(cmd *cli.Command) { cmd.Hidden = false },
+		ExitErrHandler:                  func(context.Context, *cli.Command, error) {}, // run exits, not the library
+	}
+	finish(root)
+	return root
+}
+
+// finish sets what all commands have in common.
+func finish(cmd *cli.Command) {
+	cmd.DisableSliceFlagSeparator = true
+	cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error { return misuse(cmd, "%v", err) }
+	if len(cmd.Commands) == 0 {
+		cmd.HideHelpCommand = true // a service may be named help
+		return
+	}
+	cmd.Action = func(_ context.Context, cmd *cli.Command) error {
+		if cmd.Args().Present() {
+			return misuse(cmd, "there is no command %q", cmd.Args().First())
+		}
+		if cmd == cmd.Root() {
+			return cli.ShowRootCommandHelp(cmd)
+		}
+		return cli.ShowSubcommandHelp(cmd)
+	}
+	for _, sub := range cmd.Commands {
+		finish(sub)
+	}
+}
+
+func examples(lines ...string) string { return "Examples:\n  " + strings.Join(lines, "\n  ") }
+
+// A session is one command's run.
+type session struct {
+	*rollcall.Client
+	cmd  *cli.Command
+	args []string
+}
+
+const many = 1 << 30
+
+// action checks the number of arguments and connects before it calls do.
+func action(least, most int, do func(context.Context, *session) error) cli.ActionFunc {
+	return func(ctx context.Context, cmd *cli.Command) error {
+		if cmd.NArg() < least || cmd.NArg() > most {
+			return misuse(cmd, "usage: %s", strings.TrimSpace(cmd.FullName()+" "+cmd.ArgsUsage))
+		}
+		client, disconnect, err := connect(ctx, cmd)
+		if err != nil {
+			return err
+		}
+		defer disconnect()
+		return do(ctx, &session{client, cmd, cmd.Args().Slice()})
+	}
+}

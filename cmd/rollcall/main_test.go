@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// A shell runs the command against one server.
+type shell struct {
+	t     *testing.T
+	url   string
+	stdin string
+}
+
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+func (sh shell) run(args ...string) result {
+	var stdout, stderr testbed.Buffer
+	code := run(sh.t.Context(), append([]string{"rollcall", "--redis", sh.url}, args...), strings.NewReader(sh.stdin), &stdout, &stderr)
+	return result{code, stdout.String(), stderr.String()}
+}
+
+func (sh shell) ok(args ...string) string {
+	sh.t.Helper()
+	r := sh.run(args...)
+	require.Zero(sh.t, r.code, r.stderr)
+	return r.stdout
+}
+
+func (sh shell) fails(code int, cause string, args ...string) result {
+	sh.t.Helper()
+	r := sh.run(args...)
+	assert.Equal(sh.t, code, r.code, "%q", args)
+	assert.Contains(sh.t, r.stderr, cause)
+	return r
+}
+
+func (sh shell) with(stdin string) shell { return shell{sh.t, sh.url, stdin} }
+
+// each gives a test a shell and a running process on each kind of server.
+func each(t *testing.T, test func(t *testing.T, sh shell, n *testbed.Node)) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		test(t, shell{t: t, url: "redis://" + s.Addr}, testbed.Join(t, s, testbed.Steady))
+	})
+}
+
+func TestServicesAndDraining(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		assert.Equal(t, "[]\n", sh.ok("services", "--json"))
+		n.Add("help", "a")
+		n.Add("help", "b")
+		assert.Regexp(t, `\nb +127.0.0.1:1 +draining +100 +0 +20\S+Z\n$`, sh.ok("drain", "help", "b"))
+		assert.Equal(t, "SERVICE  INSTANCES  DRAINING\nhelp     2          1\n", sh.ok("services"))
+		sh.ok("undrain", "help", "b")
+		sh.fails(exitFailure, "not registered", "drain", "help", "c")
+
+		var listed []rollcall.Instance
+		require.NoError(t, json.Unmarshal([]byte(sh.ok("instances", "help", "--json")), &listed))
+		assert.Equal(t, []string{"a", "b"}, testbed.IDs(listed))
+		assert.False(t, listed[1].Draining)
+		assert.Equal(t, "[]\n", sh.ok("-n", "other", "instances", "help", "--json"))
+	})
+}
+
+func TestWatchPrintsEachChangeUntilInterrupted(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		ctx, interrupt := context.WithCancel(t.Context())
+		var out testbed.Buffer
+		code := make(chan int, 1)
+		go func() {
+			code <- run(ctx, []string{"rollcall", "instances", "pay", "--watch", "--json", "--redis", sh.url}, nil, &out, &out)
+		}()
+		redistest.Until(t, "the first list", func() bool { return out.String() == "[]\n" })
+		n.Add("pay", "a")
+		redistest.Until(t, "the second list", func() bool { return out.Count(`"id":"a"`) == 1 })
+		interrupt()
+		assert.Zero(t, testbed.Receive(t, code))
+	})
+}
+
+func TestInvalidate(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		heard := make(chan rollcall.Invalidation, 2)
+		_, err := n.OnInvalidate(t.Context(), "users", func(inv rollcall.Invalidation) { heard <- inv })
+		require.NoError(t, err)
+		sh.fails(exitUsage, "either keys or --all", "invalidate", "users")
+		sh.ok("invalidate", "users", "1", "a,b")
+		sh.ok("invalidate", "users", "--all")
+		assert.Equal(t, []string{"1", "a,b"}, testbed.Receive(t, heard).Keys)
+		assert.True(t, testbed.Receive(t, heard).All)
+	})
+}
+
+func TestUsage(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, url: "redis://:hunter2@" + redistest.Mini(t).Addr}
+	sh.fails(exitUsage, "usage: rollcall drain SERVICE ID", "drain", "pay")
+	sh.fails(exitUsage, `no command "sett"`, "config", "sett")
+	sh.fails(exitUsage, "not defined", "services", "--jsn")
+	sh.fails(exitUsage, "namespace is empty", "services", "-n", "")
+	assert.Contains(t, sh.ok("completion", "bash"), "complete ")
+	assert.NotContains(t, sh.ok("--help")+sh.ok(), "hunter2")
+	for _, top := range newRoot().Commands {
+		for _, sub := range top.Commands {
+			assert.Contains(t, sh.ok(top.Name, sub.Name, "--help"), "Examples:")
+		}
+		assert.True(t, len(top.Commands) > 0 || strings.Contains(sh.ok(top.Name, "--help"), "Examples:"))
+	}
+}
+
+func TestAnUnusableRedisIsOneLineWithoutThePassword(t *testing.T) {
+	t.Parallel()
+	s, closed := redistest.Mini(t), redistest.Listen(t)
+	require.NoError(t, closed.Close())
+	s.Mini.RequireAuth("another")
+	silent := redistest.NewProxy(t, s.Addr)
+	silent.BlackHole(redistest.Everything)
+	for url, cause := range map[string]string{
+		"redis://:hunter2@" + closed.Addr().String(): "cannot use Redis at " + closed.Addr().String(),
+		"redis://:hunter2@" + silent.Addr:            "no answer in 3s",
+		"redis://:hunter2@" + s.Addr:                 "WRONGPASS",
+		"redis://:1/hunter2@" + s.Addr:               "percent-encoded",
+		"redis://:1#hunter2@" + s.Addr:               "percent-encoded",
+		"redis://:hunter2%@" + s.Addr:                "percent-encoded",
+		"":                                           "malformed",
+	} {
+		r := shell{t: t, url: url}.fails(exitFailure, cause, "services")
+		assert.Equal(t, 1, strings.Count(r.stderr, "\n"), r.stderr)
+		assert.NotContains(t, r.stderr, "hunter2")
+	}
+}
+
+func TestEveryKindOfRedis(t *testing.T) {
+	t.Parallel()
+	works := func(t *testing.T, url string, flags ...string) {
+		sh := shell{t: t, url: url}
+		sh.ok(append(flags, "config", "set", "app", "a=1")...)
+		assert.Equal(t, "1\n", sh.ok(append(flags, "config", "get", "app", "a")...))
+	}
+	t.Run("password and DB", func(t *testing.T) {
+		s := redistest.Mini(t)
+		s.Mini.RequireAuth("p@ss")
+		works(t, " :p%40ss@"+s.Addr+"/3\r\n")
+		assert.NotEmpty(t, s.Mini.DB(3).Keys())
+	})
+	t.Run("TLS", func(t *testing.T) {
+		_, addr, cert := redistest.RealTLS(t)
+		works(t, "rediss://"+addr, "--cacert", cert.File)
+	})
+	t.Run("Sentinel", func(t *testing.T) {
+		works(t, "redis://"+redistest.StartSentinel(t).Addr+"?master_name="+redistest.MasterName)
+	})
+	t.Run("Cluster", func(t *testing.T) {
+		c := redistest.StartCluster(t)
+		url := "redis://" + c.Masters[(c.Shard("default")+1)%3].Addr
+		works(t, url, "--cluster")
+		shell{t: t, url: url}.fails(exitFailure, "add --cluster", "services")
+	})
+}
