@@ -1,0 +1,121 @@
+// Command demo shows rollcall's main job in a few seconds: servers register, a
+// caller spreads requests over them, a setting changes, one server leaves and
+// one crashes. It uses the Redis in REDIS_URL, or an embedded miniredis.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/examples/internal/demoredis"
+)
+
+func main() { demoredis.Main(run) }
+
+// A short TTL, so that the crash shows soon. The demo does its own reporting.
+var options = rollcall.Options{Namespace: "demo", TTL: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+
+func run(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
+	p, err := r.Process(options)
+	if err != nil {
+		return err
+	}
+	c := &caller{Process: p, say: log.New(out, "", 0), http: &http.Client{Transport: p.Transport(nil)}}
+	defer c.http.CloseIdleConnections()
+	cfg := c.Config("greeter")
+	if _, err := cfg.Apply(ctx, rollcall.Change{Delete: []string{"greeting"}}); err != nil { // as an earlier run left it
+		return err
+	}
+
+	c.say.Printf("Using %s.\n\n1. Three HTTP servers register as \"greeter\".", r.Name)
+	servers := map[string]*server{}
+	for _, id := range []string{"a", "b", "c"} {
+		if servers[id], err = startServer(ctx, r, id); err != nil {
+			return err
+		}
+		defer servers[id].crash()
+	}
+	if err := errors.Join(c.awaitList(ctx, 3), c.callSixTimes(ctx)); err != nil {
+		return err
+	}
+
+	c.say.Println("\n2. The setting \"greeting\" changes to \"Bonjour\".")
+	revision, err := cfg.Apply(ctx, rollcall.Change{Set: map[string]string{"greeting": "Bonjour"}})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(cfg.Wait(ctx, revision), c.callSixTimes(ctx)); err != nil {
+		return err
+	}
+
+	c.say.Println("\n3. Server a drains, shuts down and unregisters.")
+	if err := errors.Join(servers["a"].leave(ctx), c.awaitList(ctx, 2), c.callSixTimes(ctx)); err != nil {
+		return err
+	}
+
+	c.say.Println("\n4. Server b crashes. It is still listed, and calls go around it.")
+	servers["b"].crash()
+	crashed := time.Now()
+	if err := errors.Join(c.callSixTimes(ctx), c.awaitList(ctx, 1)); err != nil {
+		return err
+	}
+	c.say.Printf("   b expired %.1fs after the crash (the TTL is %v)", time.Since(crashed).Seconds(), options.TTL)
+	return servers["c"].process.Close()
+}
+
+type caller struct {
+	*demoredis.Process
+	say  *log.Logger
+	http *http.Client
+}
+
+// awaitList prints the list once it has that length.
+func (c *caller) awaitList(ctx context.Context, length int) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lists, err := c.Watch(ctx, "greeter")
+	if err != nil {
+		return err
+	}
+	for list := range lists {
+		if len(list) == length {
+			for _, inst := range list {
+				c.say.Printf("   listed: %s at %s", inst.ID, inst.Addr)
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("waiting for %d instances: %w", length, ctx.Err())
+}
+
+func (c *caller) callSixTimes(ctx context.Context) error {
+	replies := map[string]int{}
+	for range 6 {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://greeter/", nil)
+		if err != nil {
+			return err
+		}
+		resp, err := c.http.Do(req)
+		if err != nil {
+			return err
+		}
+		reply, err := io.ReadAll(resp.Body)
+		if err := errors.Join(err, resp.Body.Close()); err != nil {
+			return err
+		}
+		replies[string(reply)]++
+	}
+	for _, reply := range slices.Sorted(maps.Keys(replies)) {
+		c.say.Printf("   GET http://greeter/ -> %q, %d times", reply, replies[reply])
+	}
+	return nil
+}

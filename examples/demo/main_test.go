@@ -1,0 +1,56 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall/examples/internal/demoredis"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+const want = `
+1. Three HTTP servers register as "greeter".
+   listed: a
+   listed: b
+   listed: c
+   GET http://greeter/ -> "Hello from a", 2 times
+   GET http://greeter/ -> "Hello from b", 2 times
+   GET http://greeter/ -> "Hello from c", 2 times
+
+2. The setting "greeting" changes to "Bonjour".
+   GET http://greeter/ -> "Bonjour from a", 2 times
+   GET http://greeter/ -> "Bonjour from b", 2 times
+   GET http://greeter/ -> "Bonjour from c", 2 times
+
+3. Server a drains, shuts down and unregisters.
+   listed: b
+   listed: c
+   GET http://greeter/ -> "Bonjour from b", 3 times
+   GET http://greeter/ -> "Bonjour from c", 3 times
+
+4. Server b crashes. It is still listed, and calls go around it.
+   GET http://greeter/ -> "Bonjour from c", 6 times
+   listed: c
+   b expired `
+
+func check(t *testing.T, url string) {
+	var out strings.Builder
+	require.NoError(t, demoredis.Run(url, &out, run))
+	assert.Contains(t, regexp.MustCompile(` at \S+`).ReplaceAllString(out.String(), ""), want)
+}
+
+func TestDemoOnItsOwn(t *testing.T) {
+	t.Parallel()
+	check(t, "")
+}
+
+func TestDemoTwiceOnRealRedis(t *testing.T) {
+	t.Parallel()
+	url := "redis://" + redistest.Real(t).Addr
+	check(t, url)
+	check(t, url)
+}

@@ -1,0 +1,15 @@
+package main
+
+import (
+	"io"
+	"testing"
+
+	"github.com/rollcall/rollcall/examples/internal/demoredis"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+func TestTheConsumerFollowsTheProvider(t *testing.T) {
+	testbed.Prints(t, `the first provider charged 250 cents
+its replacement charged 250 cents
+`, func(url string, out io.Writer) error { return demoredis.Run(url, out, run) })
+}

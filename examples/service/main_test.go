@@ -1,0 +1,41 @@
+//go:build unix
+
+package main
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testbed"
+)
+
+func TestItServesItsSettingsAndDrainsOnASignal(t *testing.T) {
+	s := redistest.Mini(t)
+	t.Setenv("REDIS_URL", "redis://"+s.Addr)
+	t.Setenv("ROLLCALL_NAMESPACE", "")
+	t.Setenv("ADDR", "")
+	ended := make(chan error, 1)
+	go func() { ended <- run() }()
+
+	n := testbed.Join(t, s, testbed.Steady)
+	redistest.Until(t, "it is listed", func() bool { return len(n.List("checkout")) == 1 })
+	require.NoError(t, n.Config("checkout").Wait(t.Context(), n.Set("checkout", "downgrade", "on")))
+
+	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
+	redistest.Until(t, "it drains", func() bool { return n.List("checkout")[0].Draining })
+	resp, err := http.Get("http://" + n.List("checkout")[0].Addr)
+	require.NoError(t, err, "it still serves")
+	defer resp.Body.Close()
+	reply, _ := io.ReadAll(resp.Body)
+	assert.Equal(t, "timeout 2s, downgrade true\n", string(reply))
+
+	require.NoError(t, testbed.Receive(t, ended))
+	n.Sees("checkout")
+}
