@@ -1,0 +1,160 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall"
+)
+
+// info returns a number from INFO, or 0 where there is none yet.
+func info(rdb *redis.Client, prefix string) float64 {
+	found := regexp.MustCompile(`(?m)^` + prefix + `([\d.]+)`).FindStringSubmatch(must(rdb.Info(ctx, "all").Result()))
+	if found == nil {
+		return 0
+	}
+	return must(strconv.ParseFloat(found[1], 64))
+}
+
+const publishes = "cmdstat_publish:calls="
+
+func benchScale() {
+	const instances, services, duration = 100_000, 1000, time.Minute
+	s := startRedis()
+	defer s.stop()
+	admin := s.redis(redis.Options{})
+	check(admin.ConfigSet(ctx, "slowlog-log-slower-than", "1000").Err())
+	check(admin.ConfigSet(ctx, "slowlog-max-len", "100000").Err())
+	longestCall := func() (longest time.Duration) {
+		for _, entry := range must(admin.SlowLogGet(ctx, -1).Result()) {
+			if !strings.EqualFold(entry.Args[0], "slowlog") {
+				longest = max(longest, entry.Duration)
+			}
+		}
+		check(admin.Do(ctx, "SLOWLOG", "RESET").Err())
+		return longest.Round(100 * time.Microsecond)
+	}
+	cpu := func() float64 { return info(admin, "used_cpu_sys:") + info(admin, "used_cpu_user:") }
+	empty := info(admin, "used_memory:")
+
+	// Each client has one instance of every service.
+	owners, links := make([]*rollcall.Client, instances/services), make([]*redis.Client, instances/services)
+	for i := range owners {
+		links[i] = s.redis(redis.Options{PoolSize: 2})
+		owners[i] = must(rollcall.New(links[i], rollcall.Options{Logger: quiet}))
+	}
+	perSecond(instances, func(i int) {
+		must(owners[(i-1)/services].Register(ctx, instance(fmt.Sprint("service-", i%services), i)))
+	})
+	follower := s.rollcall()
+	listed := func() (n int) {
+		for i := range services {
+			n += len(must(follower.Instances(ctx, fmt.Sprint("service-", i))))
+		}
+		return n
+	}
+	listed()
+	cpuBefore := cpu()
+	time.Sleep(duration)
+
+	heading("100,000 instances in 1,000 services, 60 s", "")
+	row("listed at the end", fmt.Sprint(listed()))
+	row("events beyond the registrations (an expiry is one)", fmt.Sprint(info(admin, publishes)-instances))
+	row("Redis memory for each", fmt.Sprintf("%.0f bytes", (info(admin, "used_memory:")-empty)/instances))
+	row("Redis CPU", fmt.Sprintf("%.0f%% of a core", 100*(cpu()-cpuBefore)/duration.Seconds()))
+	row("longest call in Redis", longestCall().String())
+
+	for i, owner := range owners {
+		_, _ = links[i].Close(), owner.Close()
+	}
+	for listed() > 0 {
+		time.Sleep(time.Second)
+	}
+	row("longest call when all crash at once and are swept", longestCall().String())
+}
+
+// A meter counts a client's traffic. go-redis makes one write for each call.
+type meter struct{ writes, received atomic.Int64 }
+
+type meteredConn struct {
+	net.Conn
+	*meter
+}
+
+func (c meteredConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func (c meteredConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.received.Add(int64(n))
+	return n, err
+}
+
+func (s *server) metered() (*rollcall.Client, *meter) {
+	m := new(meter)
+	return s.rollcallOn(s.redis(redis.Options{Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return meteredConn{conn, m}, err
+	}}), rollcall.Options{}), m
+}
+
+func benchIdle() {
+	const duration = 30 * time.Second
+	s := startRedis()
+	defer s.stop()
+	admin := s.redis(redis.Options{})
+	c, m := s.metered()
+	for i := range 100 {
+		must(c.Register(ctx, instance(fmt.Sprint("service-", i), i)))
+		must(c.Pick(ctx, fmt.Sprint("service-", i)))
+	}
+	calls, published := m.writes.Load(), info(admin, publishes)
+	time.Sleep(duration)
+	heading("an idle client, 30 s", "Redis calls a second", "published")
+	row("100 services followed, 100 registered", fmt.Sprintf("%.2f", float64(m.writes.Load()-calls)/duration.Seconds()), fmt.Sprint(info(admin, publishes)-published))
+}
+
+var tableParses atomic.Int64
+
+type table []struct{ Name string }
+
+func (t *table) UnmarshalJSON(text []byte) error {
+	tableParses.Add(1)
+	return json.Unmarshal(text, (*[]struct{ Name string })(t))
+}
+
+func benchTable() {
+	s := startRedis()
+	defer s.stop()
+	cfg, item := s.rollcall().Config("app"), `{"Name":"`+strings.Repeat("x", 52)+`"}`
+	check(cfg.Set(ctx, "items.json", "["+strings.Repeat(item+",", 4<<20/64-2)+item+"]"))
+	c, m := s.metered()
+	b := must(rollcall.Bind[struct {
+		Items table `config:"items.json"`
+		Limit int   `config:"limit" default:"0"`
+	}](ctx, c.Config("app")))
+
+	heading("a follower of a config with a 4 MiB table", "bytes received", "table parses")
+	report := func(step string) { row(step, fmt.Sprint(m.received.Swap(0)), fmt.Sprint(tableParses.Swap(0))) }
+	report("Bind")
+	check(cfg.Set(ctx, "limit", "1"))
+	for b.Get().Limit != 1 {
+		time.Sleep(time.Millisecond)
+	}
+	report("another key changes")
+	check(c.Refresh(ctx))
+	report("a catch-up, as after a lost event")
+}

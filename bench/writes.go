@@ -1,0 +1,158 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	etcd "go.etcd.io/etcd/client/v3"
+
+	"github.com/rollcall/rollcall"
+)
+
+// A route carries numbers from a writer to followers, each with a client of its own.
+type route struct {
+	name   string
+	write  func(n int)
+	follow func(got func(n int))
+}
+
+func routes(r, e *server) []route {
+	writer, etcdWriter, publisher := r.rollcall(), e.etcd(), r.redis(redis.Options{})
+	reg := must(writer.Register(ctx, instance(service, 0)))
+	return []route{{
+		"etcd watch", func(n int) { must(etcdWriter.Put(ctx, "limit", strconv.Itoa(n))) },
+		func(got func(int)) {
+			responses := e.etcd().Watch(ctx, "limit", etcd.WithCreatedNotify())
+			<-responses
+			go func() {
+				for response := range responses {
+					for _, event := range response.Events {
+						got(must(strconv.Atoi(string(event.Kv.Value))))
+					}
+				}
+			}()
+		},
+	}, {
+		"config: Set to Observe", func(n int) { check(writer.Config("app").Set(ctx, "limit", strconv.Itoa(n))) },
+		func(got func(int)) {
+			must(must(rollcall.Bind[settings](ctx, r.rollcall().Config("app"))).Observe(func(s *settings) error {
+				got(s.Limit)
+				return nil
+			}))
+		},
+	}, {
+		"registry: Update to Watch", func(n int) { check(reg.Update(ctx, func(i *rollcall.Instance) { i.Load = n })) },
+		func(got func(int)) {
+			lists := must(r.rollcall().Watch(ctx, service))
+			go func() {
+				for list := range lists {
+					if len(list) > 0 {
+						got(list[0].Load)
+					}
+				}
+			}()
+		},
+	}, {
+		"bare PUBLISH", func(n int) { check(publisher.Publish(ctx, "limit", n).Err()) },
+		func(got func(int)) {
+			sub := r.redis(redis.Options{}).Subscribe(ctx, "limit")
+			must(sub.Receive(ctx))
+			r.cleanups = append(r.cleanups, func() { _ = sub.Close() })
+			go func() {
+				for message, err := sub.ReceiveMessage(ctx); err == nil; message, err = sub.ReceiveMessage(ctx) {
+					got(must(strconv.Atoi(message.Payload)))
+				}
+			}()
+		},
+	}}
+}
+
+func benchSpread() {
+	heading("from a write's call until a follower has it", "followers", "p50", "p99", "p50 / etcd's")
+	spread(1, 2000)
+	spread(100, 600)
+}
+
+// spread has the routes take turns, 100 writes at a time. A write follows 1ms
+// after the last follower had the one before.
+func spread(followers, writes int) {
+	r, e := startRedis(), startEtcd()
+	defer r.stop()
+	defer e.stop()
+	all, arrivals := routes(r, e), make(chan time.Time, followers)
+	for _, route := range all {
+		for range followers {
+			route.follow(func(n int) {
+				if n > 0 {
+					arrivals <- time.Now()
+				}
+			})
+		}
+	}
+	samples := make([][]float64, len(all))
+	for first := 1; first <= writes; first += 100 {
+		for i, route := range all {
+			time.Sleep(50 * time.Millisecond) // for what the last route does after a write
+			for n := first; n < first+100; n++ {
+				began := time.Now()
+				route.write(n)
+				for range followers {
+					samples[i] = append(samples[i], float64((<-arrivals).Sub(began))/1e3)
+				}
+				time.Sleep(time.Millisecond)
+			}
+		}
+	}
+	for i, route := range all {
+		p50 := percentile(samples[i], 50)
+		row(route.name, fmt.Sprint(followers), fmt.Sprintf("%.0f µs", p50), fmt.Sprintf("%.0f µs", percentile(samples[i], 99)), ratio(p50, percentile(samples[0], 50)))
+	}
+}
+
+// perSecond has 64 workers do count jobs.
+func perSecond(count int, job func(i int)) float64 {
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	began := time.Now()
+	for range 64 {
+		wg.Go(func() {
+			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
+				job(i)
+			}
+		})
+	}
+	wg.Wait()
+	return float64(count) / time.Since(began).Seconds()
+}
+
+func benchRegister() {
+	const count = 20_000
+	var ours, theirs []float64
+	for range 5 {
+		func() {
+			s := startRedis()
+			defer s.stop()
+			c := s.rollcall()
+			ours = append(ours, perSecond(count, func(i int) { must(c.Register(ctx, instance(fmt.Sprint("service-", i%100), i))) }))
+		}()
+		func() {
+			s := startEtcd()
+			defer s.stop()
+			c := s.etcd()
+			theirs = append(theirs, perSecond(count, func(i int) {
+				inst := instance(fmt.Sprint("service-", i%100), i)
+				must(c.Put(ctx, inst.Service+"/"+inst.Addr, string(must(json.Marshal(inst))), etcd.WithLease(must(c.Grant(ctx, 10)).ID)))
+			}))
+		}()
+	}
+	a, b := percentile(ours, 50), percentile(theirs, 50)
+	heading("registrations a second", "Register", "etcd grant and put", "Register / etcd")
+	row("64 workers", fmt.Sprintf("%.0f", a), fmt.Sprintf("%.0f", b), ratio(a, b))
+}
