@@ -2,6 +2,8 @@ package rollcall
 
 import (
 	"context"
+	"math"
+	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -47,66 +49,73 @@ func orRoundRobin(b Balancer) Balancer {
 // RoundRobin takes instances in turn, by weight and interleaved. It keeps its
 // place while the IDs and weights stay the same, and otherwise goes on from a
 // random one, so frequent changes favour no instance.
-func RoundRobin() Balancer {
-	return BalancerFunc(func(endpoints []*Endpoint) Picker {
-		r := recall(endpoints, func(h *health) *memo[*rotation] { return &h.rotations }, newRotation)
-		if r.order == nil {
-			return func(context.Context) *Endpoint { return endpoints[r.shares.at(r.turn.Add(goldenRatio))] }
-		}
-		cycle := make([]*Endpoint, len(r.order))
-		for i, at := range r.order {
-			cycle[i] = endpoints[at]
-		}
-		return func(context.Context) *Endpoint { return cycle[r.turn.Add(1)%uint64(len(cycle))] }
-	})
+func RoundRobin() Balancer { return BalancerFunc(buildRoundRobin) }
+
+// The builders are named functions: in a closure that is inlined into the caller,
+// the compiler inlines nothing, not even an atomic add.
+func buildRoundRobin(endpoints []*Endpoint) Picker {
+	r := recall(endpoints, func(h *health) *memo[*rotation] { return &h.rotations }, newRotation)
+	if r.order == nil {
+		return func(context.Context) *Endpoint { return endpoints[r.shares.at(r.turn.Add(goldenRatio))] }
+	}
+	cycle := make([]*Endpoint, len(r.order))
+	for i, at := range r.order {
+		cycle[i] = endpoints[at]
+	}
+	// The turn is a fraction of 2^64, which spares each pick a division.
+	step := math.MaxUint64/uint64(len(cycle)) + 1
+	return func(context.Context) *Endpoint {
+		at, _ := bits.Mul64(r.turn.Add(step), uint64(len(cycle)))
+		return cycle[at]
+	}
 }
 
 // Random picks at random, by weight.
-func Random() Balancer {
-	return BalancerFunc(func(endpoints []*Endpoint) Picker {
-		shares := newShares(endpoints)
-		return func(context.Context) *Endpoint { return endpoints[shares.at(rand.Uint64())] }
-	})
+func Random() Balancer { return BalancerFunc(buildRandom) }
+
+func buildRandom(endpoints []*Endpoint) Picker {
+	shares := newShares(endpoints)
+	return func(context.Context) *Endpoint { return endpoints[shares.at(rand.Uint64())] }
 }
 
 // LeastLoad picks the instance with the least reported Load for its weight. It
 // adds this client's picks since that report, for up to 10 seconds, so that a
 // burst between two reports spreads out. A pick looks at every instance.
-func LeastLoad() Balancer {
+func LeastLoad() Balancer { return BalancerFunc(buildLeastLoad) }
+
+func buildLeastLoad(endpoints []*Endpoint) Picker {
 	type candidate struct {
 		load, perWeight float64
 		recent          *recentPicks
 	}
-	return BalancerFunc(func(endpoints []*Endpoint) Picker {
-		candidates := make([]candidate, len(endpoints))
-		for i, e := range endpoints {
-			candidates[i] = candidate{float64(e.Load), 1 / float64(usableWeight(e.Weight)), e.recent}
-			if e.recent == nil {
-				candidates[i].recent = new(recentPicks)
-			}
+	candidates := make([]candidate, len(endpoints))
+	for i, e := range endpoints {
+		candidates[i] = candidate{float64(e.Load), 1 / float64(usableWeight(e.Weight)), e.recent}
+		if e.recent == nil {
+			candidates[i].recent = new(recentPicks)
 		}
-		return func(context.Context) *Endpoint {
-			for now := monotonic(); ; {
-				var best int
-				var least float64
-				var seen int64
-				// Ties go to a random one, or all clients would choose the same.
-				for n, i := 0, rand.IntN(len(candidates)); n < len(candidates); n, i = n+1, i+1 {
-					if i == len(candidates) {
-						i = 0
-					}
-					c := &candidates[i]
-					picks := c.recent.at(now)
-					if cost := (c.load + float64(picks) + 1) * c.perWeight; n == 0 || cost < least {
-						best, least, seen = i, cost, picks
-					}
+	}
+	return func(context.Context) *Endpoint {
+		for now := monotonic(); ; {
+			var best int
+			var least float64
+			var seen int64
+			// Ties go to a random one, or all clients would choose the same.
+			for n, i := 0, rand.IntN(len(candidates)); n < len(candidates); n, i = n+1, i+1 {
+				if i == len(candidates) {
+					i = 0
 				}
-				if candidates[best].recent.add(seen, now) {
-					return endpoints[best]
+				c := &candidates[i]
+				picks := c.recent.at(now)
+				if cost := (c.load + float64(picks) + 1) * c.perWeight; n == 0 || cost < least {
+					best, least, seen = i, cost, picks
 				}
 			}
+			if candidates[best].recent.add(seen, now) {
+				return endpoints[best]
+			}
 		}
-	})
+	}
 }
 
 // recentPicks counts the picks that an instance's reported Load may not show yet.
@@ -134,21 +143,21 @@ func (r *recentPicks) add(seen int64, now time.Duration) bool {
 // LeastLatency draws two instances at random and picks the one whose
 // [Endpoint.Latency] times calls in flight is less. It ignores weights, and needs
 // [Client.Begin] or [Client.Transport] to learn anything.
-func LeastLatency() Balancer {
-	return BalancerFunc(func(endpoints []*Endpoint) Picker {
-		n := uint64(len(endpoints))
-		if n == 1 {
-			return func(context.Context) *Endpoint { return endpoints[0] }
+func LeastLatency() Balancer { return BalancerFunc(buildLeastLatency) }
+
+func buildLeastLatency(endpoints []*Endpoint) Picker {
+	n := uint64(len(endpoints))
+	if n == 1 {
+		return func(context.Context) *Endpoint { return endpoints[0] }
+	}
+	return func(context.Context) *Endpoint {
+		draw := rand.Uint64()
+		i, j := (draw>>32)*n>>32, uint64(uint32(draw))*(n-1)>>32
+		if j >= i {
+			j++
 		}
-		return func(context.Context) *Endpoint {
-			draw := rand.Uint64()
-			i, j := (draw>>32)*n>>32, uint64(uint32(draw))*(n-1)>>32
-			if j >= i {
-				j++
-			}
-			return faster(endpoints[i], endpoints[j])
-		}
-	})
+		return faster(endpoints[i], endpoints[j])
+	}
 }
 
 func faster(a, b *Endpoint) *Endpoint {

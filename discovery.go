@@ -17,18 +17,23 @@ import (
 // Pick takes no lock, allocates nothing and does no I/O, and while Redis is
 // unreachable it uses the last list. The Metadata is shared: do not change it.
 func (c *Client) Pick(ctx context.Context, service string) (Instance, error) {
+	e, err := c.pick(ctx, service)
+	return e.Instance, err // small enough to inline, which saves two copies of the Instance
+}
+
+// pick returns noEndpoint with an error.
+func (c *Client) pick(ctx context.Context, service string) (_ *Endpoint, err error) {
 	v := c.services.use(service)
 	if v == nil {
-		var err error
 		if v, err = c.loadService(ctx, service); err != nil {
-			return Instance{}, err
+			return noEndpoint, err
 		}
 	}
 	state := v.pool.state.Load()
 	if e := state.pick(ctx); e != nil {
-		return e.Instance, nil
+		return e, nil
 	}
-	return instanceOrError(state.pickAside(ctx))
+	return state.pickAside(ctx)
 }
 
 // Begin is Pick for a call whose outcome is reported, so that failing instances

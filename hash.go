@@ -18,18 +18,18 @@ func WithKey(ctx context.Context, key string) context.Context {
 // ConsistentHash sends the calls with one [WithKey] key to one instance, the same
 // in every process, and shares keys out by weight. When an instance comes or goes,
 // only its own keys move. Without a key, or with an empty one, it picks as [Random].
-func ConsistentHash() Balancer {
-	return BalancerFunc(func(endpoints []*Endpoint) Picker {
-		table := recall(endpoints, func(h *health) *memo[*slotTable] { return &h.slots }, newSlotTable)
-		random := Random().Build(endpoints)
-		return func(ctx context.Context) *Endpoint {
-			key, _ := ctx.Value(hashKey{}).(string)
-			if key == "" {
-				return random(ctx)
-			}
-			return endpoints[table.owner(xxhash.Sum64String(key)%hashSlots)]
+func ConsistentHash() Balancer { return BalancerFunc(buildConsistentHash) }
+
+func buildConsistentHash(endpoints []*Endpoint) Picker {
+	table := recall(endpoints, func(h *health) *memo[*slotTable] { return &h.slots }, newSlotTable)
+	random := buildRandom(endpoints)
+	return func(ctx context.Context) *Endpoint {
+		key, _ := ctx.Value(hashKey{}).(string)
+		if key == "" {
+			return random(ctx)
 		}
-	})
+		return endpoints[table.owner(xxhash.Sum64String(key)%hashSlots)]
+	}
 }
 
 // A key hashes to one of hashSlots slots, and a slot goes to the instance that

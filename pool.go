@@ -184,32 +184,26 @@ func (p *Pool) instances() []Instance {
 
 // Pick is as [Client.Pick].
 func (p *Pool) Pick(ctx context.Context) (Instance, error) {
-	state := p.state.Load()
-	if e := state.pick(ctx); e != nil {
-		return e.Instance, nil
-	}
-	return instanceOrError(state.pickAside(ctx))
+	e, err := p.pick(ctx)
+	return e.Instance, err
 }
 
-func instanceOrError(e *Endpoint, err error) (Instance, error) {
-	if err != nil {
-		return Instance{}, err
+// noEndpoint comes with an error, so that Pick needs no branch.
+var noEndpoint = new(Endpoint)
+
+func (p *Pool) pick(ctx context.Context) (*Endpoint, error) {
+	s := p.state.Load()
+	if e := s.pick(ctx); e != nil {
+		return e, nil
 	}
-	return e.Instance, nil
+	return s.pickAside(ctx)
 }
 
 func (s *poolState) pickAside(ctx context.Context) (*Endpoint, error) {
 	if e := s.fallback()(ctx); e != nil {
 		return e, nil
 	}
-	return nil, s.err
-}
-
-func (s *poolState) pickAny(ctx context.Context) (*Endpoint, error) {
-	if e := s.pick(ctx); e != nil {
-		return e, nil
-	}
-	return s.pickAside(ctx)
+	return noEndpoint, s.err
 }
 
 // pickOther returns an endpoint whose ID is not in tried, or nil.
@@ -239,7 +233,7 @@ func notBegun(error) {}
 
 // Begin is as [Client.Begin].
 func (p *Pool) Begin(ctx context.Context) (Instance, func(error), error) {
-	e, err := p.state.Load().pickAny(ctx)
+	e, err := p.pick(ctx)
 	if err != nil {
 		return Instance{}, notBegun, err
 	}

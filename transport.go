@@ -60,7 +60,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := v.pool.state.Load().pickAny(ctx)
+	e, err := v.pool.pick(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,11 @@ func kratosOver(s selector.Selector, list []rollcall.Instance) selector.Selector
 	return s
 }
 
+// keep makes its caller copy the whole instance.
+//
+//go:noinline
+func keep(*rollcall.Instance) {}
+
 func benchPick() {
 	s := startRedis()
 	defer s.stop()
@@ -70,28 +75,25 @@ func benchPick() {
 
 		for _, goroutines := range []int{1, runtime.NumCPU()} {
 			t := race(goroutines, func(n int) {
-				inst := new(rollcall.Instance)
 				for range n {
-					*inst, _ = c.Pick(ctx, service)
+					inst, _ := c.Pick(ctx, service)
+					keep(&inst)
 				}
-				runtime.KeepAlive(inst)
 			}, func(n int) {
-				inst := new(rollcall.Instance)
 				for range n {
 					e := bare[service]
-					*inst = e.list[e.turn.Add(1)%uint64(len(e.list))]
+					inst := e.list[e.turn.Add(1)%uint64(len(e.list))]
+					keep(&inst)
 				}
-				runtime.KeepAlive(inst)
 			}, func(n int) {
 				for range n {
 					_, _, _ = kratos.Select(ctx)
 				}
 			}, func(n int) {
-				inst := new(rollcall.Instance)
 				for range n {
-					*inst, _ = pool.Pick(ctx)
+					inst, _ := pool.Pick(ctx)
+					keep(&inst)
 				}
-				runtime.KeepAlive(inst)
 			}, func(n int) {
 				for range n {
 					_, _ = kit.Endpoint()
