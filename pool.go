@@ -34,11 +34,26 @@ type Pool struct {
 type poolState struct {
 	pick      Picker
 	fallback  func() Picker // over the set-aside; built on first need
-	err       error         // for when neither gives an endpoint
+	failure   noPick        // for when neither gives an endpoint
 	endpoints []*Endpoint   // all, sorted by ID
 	usable    []*Endpoint   // neither draining nor aside
 	aside     []*Endpoint
 }
+
+// A noPick is formatted only when it is read, so that neither a rebuild nor a failed pick pays for that.
+type noPick struct {
+	subject string
+	cause   error
+}
+
+func (e *noPick) Error() string { return wrap(e.cause, "%s", e.subject).Error() }
+func (e *noPick) Unwrap() error { return e.cause }
+
+var (
+	errEmpty       = errorOf(ErrNoInstances, "no instances")
+	errAllDraining = errorOf(ErrNoInstances, "no instances but draining ones")
+	errNoneFits    = errorOf(ErrNoInstances, "no instances that its balancer accepts")
+)
 
 // NewPool returns an empty Pool. A nil b means [RoundRobin].
 func NewPool(b Balancer) *Pool {
@@ -126,7 +141,7 @@ func (p *Pool) rebuild(endpoints []*Endpoint) {
 		p.timer = time.AfterFunc(next, p.endAside)
 	}
 
-	var err error
+	var err, cause error
 	s.pick, err = p.build(s.usable)
 	s.fallback = sync.OnceValue(func() Picker {
 		pick, _ := p.build(s.aside) // after a panic it picks none
@@ -134,18 +149,18 @@ func (p *Pool) rebuild(endpoints []*Endpoint) {
 	})
 	switch {
 	case err != nil:
-		s.err = errorOf(ErrNoInstances, "its balancer failed: %w", err)
+		cause = errorOf(ErrNoInstances, "its balancer failed: %w", err)
 		if !p.panicked {
 			p.log.Error("rollcall: the balancer's Build panicked; picks fail until one succeeds", "error", err)
 		}
 	case len(endpoints) == 0:
-		s.err = errorOf(ErrNoInstances, "no instances")
+		cause = errEmpty
 	case len(s.usable)+len(s.aside) == 0:
-		s.err = errorOf(ErrNoInstances, "no instances but draining ones")
+		cause = errAllDraining
 	default:
-		s.err = errorOf(ErrNoInstances, "no instances that its balancer accepts")
+		cause = errNoneFits
 	}
-	s.err, p.panicked = wrap(s.err, "%s", p.subject), err != nil
+	s.failure, p.panicked = noPick{p.subject, cause}, err != nil
 	p.state.Store(s)
 }
 
@@ -203,7 +218,7 @@ func (s *poolState) pickAside(ctx context.Context) (*Endpoint, error) {
 	if e := s.fallback()(ctx); e != nil {
 		return e, nil
 	}
-	return noEndpoint, s.err
+	return noEndpoint, &s.failure
 }
 
 // pickOther returns an endpoint whose ID is not in tried, or nil.

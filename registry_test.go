@@ -366,3 +366,45 @@ func TestAnOperatorsDrainOutlastsTheOwner(t *testing.T) {
 		isDraining(false)
 	})
 }
+
+func TestConcurrentRegistrationsEachGetTheirOwnOutcome(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, eventsOnly)
+		s.Do("SET", key("service:broken"), "a string")
+		n.Sees("pay")
+		var hung atomic.Int32
+		n.Link.Intercept(func(f redistest.Frame) {
+			if f.IsScript("i:hung") {
+				hung.Add(1)
+			} else {
+				f.Forward()
+			}
+		})
+		ctx, giveUp := context.WithCancel(t.Context())
+		var stuck, wg sync.WaitGroup
+		for i := range int32(4) { // calls that hang must not hold up later ones
+			stuck.Go(func() {
+				_, err := n.Register(ctx, rollcall.Instance{Service: "other", ID: "hung", Addr: "127.0.0.1:1"})
+				assert.Error(t, err)
+			})
+			until(t, "it is sent", func() bool { return hung.Load() > i })
+		}
+
+		want := make([]rollcall.Instance, 250)
+		for i := range want {
+			wg.Go(func() {
+				reg, err := n.Register(t.Context(), rollcall.Instance{Service: "pay", ID: fmt.Sprintf("%03d", i), Addr: "127.0.0.1:1", Load: i})
+				if assert.NoError(t, err) {
+					want[i] = reg.Instance()
+				}
+			})
+			wg.Go(func() {
+				assert.ErrorContains(t, errOf(n.Register(t.Context(), rollcall.Instance{Service: "broken", Addr: "127.0.0.1:1"})), "WRONGTYPE")
+			})
+		}
+		wg.Wait()
+		assert.Equal(t, want, n.List("pay"))
+		giveUp()
+		stuck.Wait()
+	})
+}

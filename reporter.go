@@ -21,11 +21,15 @@ type reporter struct {
 	mu       sync.Mutex
 	bindings map[binder]struct{} // nil once closed
 	soon     *time.Timer         // set while a report is due
+	sent     time.Time
 }
 
-// reportDelay gathers a burst into one report, and lets a change reach every
-// follower before their reports reach Redis.
-const reportDelay = 20 * time.Millisecond
+const (
+	// reportDelay lets a change reach every follower before their reports reach Redis.
+	reportDelay = 20 * time.Millisecond
+	// reportGap keeps a stream of writes from costing Redis a report from every follower for each.
+	reportGap = 200 * time.Millisecond
+)
 
 func (r *reporter) init(c *Client) {
 	r.c, r.now, r.bindings = c, task.NewSignal(), map[binder]struct{}{}
@@ -63,14 +67,14 @@ func (r *reporter) changed(b binder) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, open := r.bindings[b]; open && r.soon == nil {
-		r.soon = time.AfterFunc(reportDelay, r.now.Raise)
+		r.soon = time.AfterFunc(max(reportDelay, reportGap-time.Since(r.sent)), r.now.Raise)
 	}
 }
 
 func (r *reporter) sendAll(ctx context.Context) error {
 	r.mu.Lock()
 	bindings := slices.Collect(maps.Keys(r.bindings))
-	r.soon = nil
+	r.soon, r.sent = nil, time.Now()
 	r.mu.Unlock()
 	return r.send(ctx, bindings)
 }

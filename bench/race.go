@@ -46,4 +46,6 @@ func percentile(samples []float64, p int) float64 {
 	return samples[len(samples)*p/100]
 }
 
+func micros(value float64) string { return fmt.Sprintf("%.0f µs", value) }
+
 func ns(value float64) string { return fmt.Sprintf("%.1f ns", value) }

@@ -18,16 +18,17 @@ import (
 
 // A route carries numbers from a writer to followers, each with a client of its own.
 type route struct {
-	name   string
-	write  func(n int)
-	follow func(got func(n int))
+	name     string
+	scripted bool
+	write    func(n int)
+	follow   func(got func(n int))
 }
 
 func routes(r, e *server) []route {
 	writer, etcdWriter, publisher := r.rollcall(), e.etcd(), r.redis(redis.Options{})
 	reg := must(writer.Register(ctx, instance(service, 0)))
 	return []route{{
-		"etcd watch", func(n int) { must(etcdWriter.Put(ctx, "limit", strconv.Itoa(n))) },
+		"etcd watch", false, func(n int) { must(etcdWriter.Put(ctx, "limit", strconv.Itoa(n))) },
 		func(got func(int)) {
 			responses := e.etcd().Watch(ctx, "limit", etcd.WithCreatedNotify())
 			<-responses
@@ -40,7 +41,7 @@ func routes(r, e *server) []route {
 			}()
 		},
 	}, {
-		"config: Set to Observe", func(n int) { check(writer.Config("app").Set(ctx, "limit", strconv.Itoa(n))) },
+		"config: Set to Observe", true, func(n int) { check(writer.Config("app").Set(ctx, "limit", strconv.Itoa(n))) },
 		func(got func(int)) {
 			must(must(rollcall.Bind[settings](ctx, r.rollcall().Config("app"))).Observe(func(s *settings) error {
 				got(s.Limit)
@@ -48,7 +49,7 @@ func routes(r, e *server) []route {
 			}))
 		},
 	}, {
-		"registry: Update to Watch", func(n int) { check(reg.Update(ctx, func(i *rollcall.Instance) { i.Load = n })) },
+		"registry: Update to Watch", true, func(n int) { check(reg.Update(ctx, func(i *rollcall.Instance) { i.Load = n })) },
 		func(got func(int)) {
 			lists := must(r.rollcall().Watch(ctx, service))
 			go func() {
@@ -60,7 +61,7 @@ func routes(r, e *server) []route {
 			}()
 		},
 	}, {
-		"bare PUBLISH", func(n int) { check(publisher.Publish(ctx, "limit", n).Err()) },
+		"bare PUBLISH", false, func(n int) { check(publisher.Publish(ctx, "limit", n).Err()) },
 		func(got func(int)) {
 			sub := r.redis(redis.Options{}).Subscribe(ctx, "limit")
 			must(sub.Receive(ctx))
@@ -75,7 +76,7 @@ func routes(r, e *server) []route {
 }
 
 func benchSpread() {
-	heading("from a write's call until a follower has it", "followers", "p50", "p99", "p50 / etcd's")
+	heading("from a write's call until a follower has it", "followers", "p50", "p99", "p50 / etcd's", "in scripts")
 	spread(1, 2000)
 	spread(100, 600)
 }
@@ -96,10 +97,12 @@ func spread(followers, writes int) {
 			})
 		}
 	}
-	samples := make([][]float64, len(all))
+	const scriptTime = `cmdstat_evalsha:calls=\d+,usec=`
+	samples, inScripts, admin := make([][]float64, len(all)), make([]float64, len(all)), r.redis(redis.Options{})
 	for first := 1; first <= writes; first += 100 {
 		for i, route := range all {
-			time.Sleep(50 * time.Millisecond) // for what the last route does after a write
+			time.Sleep(250 * time.Millisecond) // for what the last route does after a write
+			scriptsBefore := info(admin, scriptTime)
 			for n := first; n < first+100; n++ {
 				began := time.Now()
 				route.write(n)
@@ -108,11 +111,16 @@ func spread(followers, writes int) {
 				}
 				time.Sleep(time.Millisecond)
 			}
+			inScripts[i] += (info(admin, scriptTime) - scriptsBefore) / float64(writes)
 		}
 	}
 	for i, route := range all {
 		p50 := percentile(samples[i], 50)
-		row(route.name, fmt.Sprint(followers), fmt.Sprintf("%.0f µs", p50), fmt.Sprintf("%.0f µs", percentile(samples[i], 99)), ratio(p50, percentile(samples[0], 50)))
+		scripts := ""
+		if route.scripted {
+			scripts = micros(inScripts[i])
+		}
+		row(route.name, fmt.Sprint(followers), micros(p50), micros(percentile(samples[i], 99)), ratio(p50, percentile(samples[0], 50)), scripts)
 	}
 }
 

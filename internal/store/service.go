@@ -38,13 +38,21 @@ type Outcome struct {
 }
 
 // ClaimBatch is the most claims that Put and Renew take in one call.
-const ClaimBatch = batchSize
+const ClaimBatch = 100
 
 // Put stores records. A full Redis refuses only a first registration, so that
 // running instances can still drain, return and leave.
 func (s *Store) Put(ctx context.Context, claims []Claim) ([]Outcome, error) {
-	isNew := func(c Claim) bool { return c.State == Live && c.Started == 0 }
-	args := append(make([]any, 0, 2+4*len(claims)), NewToken(), flag(!slices.ContainsFunc(claims, isNew)))
+	if len(claims) == 1 && claims[0].isFirst() {
+		return s.putFirst(ctx, claims[0])
+	}
+	return s.put(ctx, claims)
+}
+
+func (c Claim) isFirst() bool { return c.State == Live && c.Started == 0 }
+
+func (s *Store) put(ctx context.Context, claims []Claim) ([]Outcome, error) {
+	args := append(make([]any, 0, 2+4*len(claims)), NewToken(), flag(!slices.ContainsFunc(claims, Claim.isFirst)))
 	services := make([]string, len(claims))
 	for i, c := range claims {
 		services[i] = c.Service

@@ -22,6 +22,7 @@ type Store struct {
 	keyPrefix     string
 	channelPrefix string
 	host          Host
+	gatherer      gatherer
 }
 
 // Host is what a Store needs from the client that owns it.
