@@ -59,14 +59,15 @@ func TestSentinelFailover(t *testing.T) {
 	}
 }
 
-// clusterFleets starts a fleet on each shard.
+// clusterFleets starts a fleet on each shard, as the documented user.
 func clusterFleets(t *testing.T) (*redistest.Cluster, []*fleet) {
 	t.Parallel()
-	c, fleets := redistest.StartCluster(t), make([]*fleet, 3)
+	user, forCluster := documentedUser(t)
+	c, fleets := redistest.StartCluster(t, user+forCluster), make([]*fleet, 3)
 	for _, namespace := range strings.Fields("a b c d e f g h") {
 		if shard := c.Shard(namespace); fleets[shard] == nil {
 			fleets[shard] = direct(t, namespace, func() redis.UniversalClient {
-				return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), ReadOnly: shard == 1})
+				return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), ReadOnly: shard == 1, Username: "rollcall", Password: "PASSWORD"})
 			})
 			fleets[shard].recovers(c.Masters[shard])
 		}

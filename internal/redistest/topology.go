@@ -67,11 +67,12 @@ type Cluster struct{ Masters, Replicas []*Server }
 const slots = 16384
 
 // StartCluster returns when every node knows every other and the replicas are in step.
-func StartCluster(t testing.TB) *Cluster {
+func StartCluster(t testing.TB, config ...string) *Cluster {
+	config = append(config, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-replica-validity-factor 0",
+		"cluster-require-full-coverage no", "cluster-migration-barrier 9", "repl-diskless-sync-delay 0", "repl-ping-replica-period 1")
 	var nodes []*Server
 	for i := range 6 {
-		node := Real(t, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-replica-validity-factor 0",
-			"cluster-require-full-coverage no", "cluster-migration-barrier 9", "repl-diskless-sync-delay 0", "repl-ping-replica-period 1")
+		node := Real(t, config...)
 		node.Do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		if i < 3 {
 			args := []any{"CLUSTER", "ADDSLOTS"}
