@@ -68,18 +68,19 @@ func (c *Client) check(ctx context.Context, reread bool) (goals []*goal, due []s
 	for i, f := range feeds {
 		names[i], since[i] = f.name, f.position()
 	}
-	versions, due, err := c.store.Check(ctx, names)
+	checked, err := c.store.Check(ctx, names)
 	if err != nil {
 		return nil, nil, err
 	}
+	c.contact.checked(checked.Stalled)
 	for i, f := range feeds {
 		// A cache has nothing to read again, and a read could overtake an event and clear it.
 		force := reread && f.name.Kind != store.KindCache
-		if force || versions[i] != since[i] {
-			goals = append(goals, f.pursue(&goal{since: since[i], target: versions[i], reread: force, awaited: reread}))
+		if target := checked.Versions[i]; force || target != since[i] {
+			goals = append(goals, f.pursue(&goal{since: since[i], target: target, reread: force, awaited: reread}))
 		}
 	}
-	return goals, due, nil
+	return goals, checked.Due, nil
 }
 
 // sweep expires lapsed leases. Just after an outage it does nothing, since all
@@ -100,6 +101,7 @@ type contact struct {
 	mu       sync.Mutex
 	last     time.Time
 	failing  bool
+	stalled  bool          // at the last check
 	resumed  time.Time     // zero if there has been no outage
 	silence  time.Duration // a longer gap between answers is an outage; 0 until checks start
 	deadline time.Time     // when that gap is reached
@@ -131,6 +133,17 @@ func (t *contact) failed() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.failing = true
+}
+
+// checked counts it as an outage that Redis refuses heartbeats, as with a full
+// disk or too few replicas, though it answers this client.
+func (t *contact) checked(stalled bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if stalled || t.stalled {
+		t.resumed = time.Now()
+	}
+	t.stalled = stalled
 }
 
 func (t *contact) status() (last time.Time, connected bool) {

@@ -105,11 +105,12 @@ func (c *Client) refresh(ctx context.Context) error {
 	if err := c.checkOpen(); err != nil {
 		return err
 	}
-	_, due, err := c.store.Check(ctx, nil)
+	checked, err := c.store.Check(ctx, nil)
 	if err != nil {
 		return err
 	}
-	_ = c.sweep(ctx, due) // the checker reports a sweep that fails
+	c.contact.checked(checked.Stalled)
+	_ = c.sweep(ctx, checked.Due) // the checker reports a sweep that fails
 	goals, _, err := c.check(ctx, true)
 	for _, g := range goals {
 		err = cmp.Or(err, g.wait(ctx))

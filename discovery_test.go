@@ -147,6 +147,23 @@ func TestTheLastListIsServedThroughAnOutage(t *testing.T) {
 	})
 }
 
+func TestLeasesThatLapseWhileWritesAreRefusedGetTimeToReturn(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	n, caller := join(t, s, rollcall.Options{TTL: 3 * time.Second}), join(t, s, steady)
+	reg := n.Add("pay", "a")
+	caller.Sees("pay", "a")
+	s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	until(t, "the lease has lapsed", func() bool { return reg.Err() != nil })
+	assert.ErrorContains(t, reg.Err(), "NOREPLICAS")
+	caller.Exchanges(5)
+
+	n.Link.Cut() // so that the caller's sweep would come first
+	s.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+	caller.Exchanges(5)
+	assert.Equal(t, []string{"a"}, caller.IDs("pay"))
+}
+
 func TestAfterALossInstancesStayButAnUnregisterCounts(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n, caller := join(t, s, eventsOnly), join(t, s, steady)

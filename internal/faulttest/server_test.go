@@ -38,6 +38,11 @@ func TestRedisGoesAndComesBack(t *testing.T) {
 			s.Do("CLIENT", "KILL", "TYPE", "pubsub")
 			s.Do("CLIENT", "KILL", "TYPE", "normal")
 		}},
+		"writes refused": {nil, func(s *redistest.Server, _ *fleet) {
+			s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+			time.Sleep(3 * ttl)
+			s.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+		}},
 		"network cut": {nil, func(_ *redistest.Server, f *fleet) {
 			f.links((*redistest.Proxy).Cut)
 			time.Sleep(3 * ttl)

@@ -127,8 +127,16 @@ func unpack(packed string) (items []string, ok bool) {
 // batchSize keeps a script that handles many things to a few milliseconds.
 const batchSize = 250
 
-// Check returns the version of each feed, and the services that are due for a sweep.
-func (s *Store) Check(ctx context.Context, feeds []Feed) (versions []Version, due []string, err error) {
+// Checked is the result of a Check.
+type Checked struct {
+	Versions []Version // of each feed
+	Due      []string  // the services that need a sweep
+	Stalled  bool      // leases have lapsed while Redis serves reads but refuses writes
+}
+
+// Check asks Redis once even if there are no feeds.
+func (s *Store) Check(ctx context.Context, feeds []Feed) (Checked, error) {
+	var c Checked
 	for first := true; first || len(feeds) > 0; first = false {
 		batch := feeds[:min(len(feeds), 2*batchSize)]
 		feeds = feeds[len(batch):]
@@ -141,7 +149,7 @@ func (s *Store) Check(ctx context.Context, feeds []Feed) (versions []Version, du
 		}
 		r, err := s.run(ctx, checkScript, keys, args...)
 		if err != nil {
-			return nil, nil, err
+			return Checked{}, err
 		}
 		for i := range batch {
 			text := r.list(0).text(i)
@@ -149,12 +157,14 @@ func (s *Store) Check(ctx context.Context, feeds []Feed) (versions []Version, du
 			if err != nil || text == "!" {
 				version = unreadable // the snapshot that follows gives the reason
 			}
-			versions = append(versions, version)
+			c.Versions = append(c.Versions, version)
 		}
 		for i := range r.list(1) {
-			due = append(due, r.list(1).text(i))
+			c.Due = append(c.Due, r.list(1).text(i))
 		}
+		c.Stalled = c.Stalled || r.number(2) == 1
 	}
-	slices.Sort(due)
-	return versions, slices.Compact(due), nil
+	slices.Sort(c.Due)
+	c.Due = slices.Compact(c.Due)
+	return c, nil
 }

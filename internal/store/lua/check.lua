@@ -2,7 +2,8 @@
 --
 -- KEYS: the service index; then each feed's hash.
 -- ARGV: for each feed, its name if it is a service, else ''.
--- Returns {versions, services}. A version is '' for none and '!' if unreadable.
+-- Returns {versions, services, 1 if some are due and Redis refuses writes}.
+--       A version is '' for none and '!' if unreadable.
 
 local due = redis.pcall('ZRANGEBYSCORE', KEYS[1], '-inf', (clock()), 'LIMIT', 0, 1000)
 if type(due) ~= 'table' or due.err then due = {} end
@@ -17,4 +18,4 @@ for i = 1, #ARGV do
   end
   versions[i] = version or ''
 end
-return {versions, due}
+return {versions, due, (#due > 0 and not pcall(admit, KEYS[1], true)) and 1 or 0}
