@@ -90,6 +90,10 @@ type Client struct {
 
 // New returns a Client on rdb, which may be a single server, Sentinel or
 // Cluster. It does no I/O, and refuses a [redis.Ring].
+//
+// Channel names hold the DB number, which New takes from a method Options as
+// [redis.Client] has, or else to be 0. Clients that disagree on it get each
+// other's changes only with the periodic check, so a wrapper should keep that method.
 func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	opts, err := opts.withDefaults()
 	if v := reflect.ValueOf(rdb); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {

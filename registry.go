@@ -50,7 +50,7 @@ func (c *Client) Register(ctx context.Context, inst Instance) (*Registration, er
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, wrap(err, "register %s", limits.Quote(inst.Service))
 	}
-	r := &Registration{c: c, service: inst.Service, id: inst.ID, owner: store.NewToken(), turn: make(chan struct{}, 1), inst: inst, seq: 1}
+	r := &Registration{c: c, service: inst.Service, id: inst.ID, owner: c.store.NewOwner(), turn: make(chan struct{}, 1), inst: inst, seq: 1}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	if err := c.heart.add(r); err != nil {
 		return nil, r.wrap(err, "register")

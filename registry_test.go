@@ -256,6 +256,55 @@ func TestTheLatestRegistrationOwnsAnID(t *testing.T) {
 	})
 }
 
+// failedRegister has a Register of "a" end by its context once Redis could have
+// it. It returns that write, when the clean-up after it has been answered.
+func failedRegister(t *testing.T, n *testbed.Node, lands bool) redistest.Frame {
+	n.Add("warm", "x")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var write, cleanUp atomic.Pointer[redistest.Frame]
+	var answered atomic.Bool
+	n.Link.Intercept(func(f redistest.Frame) {
+		switch w, c := write.Load(), cleanUp.Load(); {
+		case f.IsScript("i:a") && write.CompareAndSwap(nil, &f):
+			if !lands {
+				cancel()
+				return
+			}
+		case f.IsScript("i:a"):
+			cleanUp.Store(&f)
+		case w != nil && f.SameConnection(*w):
+			cancel() // its reply
+			return
+		case c != nil && f.SameConnection(*c):
+			answered.Store(true)
+		}
+		f.Forward()
+	})
+	require.ErrorIs(t, errOf(n.Register(ctx, rollcall.Instance{Service: "pay", ID: "a", Addr: "127.0.0.1:1"})), context.Canceled)
+	until(t, "it has cleaned up", answered.Load)
+	n.Link.Restore()
+	return *write.Load()
+}
+
+func TestAFailedRegisterNeitherTakesTheIDFromItsRetryNorLiftsADrain(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		for _, lands := range []bool{false, true} {
+			before := join(t, s, eventsOnly)
+			before.Add("pay", "a")
+			require.NoError(t, before.SetDraining(t.Context(), "pay", "a", true))
+			before.Crash()
+
+			n := join(t, s, eventsOnly)
+			delayed := failedRegister(t, n, lands)
+			want := n.Add("pay", "a").Instance()
+			delayed.Replay(t, s)
+			want.Draining = true
+			assert.Equal(t, []rollcall.Instance{want}, stored(t, s, "pay"))
+		}
+	})
+}
+
 func TestClocksThatDifferByMinutesHaveNoEffect(t *testing.T) {
 	t.Parallel()
 	for _, skew := range []time.Duration{-10 * time.Minute, 10 * time.Minute} {

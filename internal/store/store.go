@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,6 +25,8 @@ type Store struct {
 	channelPrefix string
 	host          Host
 	gatherer      gatherer
+	token         string
+	owners        atomic.Uint64
 }
 
 // Host is what a Store needs from the client that owns it.
@@ -40,7 +44,7 @@ func New(rdb redis.UniversalClient, namespace string, host Host) *Store {
 	}
 	prefix := "rollcall:{" + namespace + "}:"
 	// Pub/sub ignores the DB number.
-	return &Store{rdb: rdb, keyPrefix: prefix, channelPrefix: fmt.Sprintf("%s%d:", prefix, db), host: host}
+	return &Store{rdb: rdb, keyPrefix: prefix, channelPrefix: fmt.Sprintf("%s%d:", prefix, db), host: host, token: NewToken()}
 }
 
 // key puts the name last, so that no name can pose as another kind of key.
@@ -51,6 +55,10 @@ func (s *Store) configIndex() string  { return s.keyPrefix + "configs" }
 
 // NewToken returns 80 random bits as letters and digits.
 func NewToken() string { return rand.Text()[:16] }
+
+// NewOwner returns a registration's token. Those of one Store are in order, so
+// that an attempt that the network has delayed cannot take the ID from its retry.
+func (s *Store) NewOwner() string { return s.token + strconv.FormatUint(s.owners.Add(1), 10) }
 
 // call returns when ctx ends, which go-redis does not: it ignores deadlines by
 // default, and cancellation during I/O always. fn may then still be running.

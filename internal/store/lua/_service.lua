@@ -2,7 +2,7 @@
 
 local index = KEYS[1]
 
--- An operator's drain of an expired instance waits this long for its return.
+-- An operator's drain of an instance that is gone waits this long for its return.
 local DRAIN_KEPT = 7 * 24 * 3600 * 1000
 
 -- The n-th service of a call: its three keys follow the index, in order.
@@ -29,8 +29,8 @@ end
 
 -- How long a record stays as it is, unless it is renewed.
 local function lifetime(r)
+  if r.state ~= 'L' and r.drain % 2 == 1 then return DRAIN_KEPT end
   if r.state == 'U' then return math.max(3 * r.ttl, 3000) end
-  if r.state == 'X' and r.drain % 2 == 1 then return DRAIN_KEPT end
   return r.ttl
 end
 

@@ -8,7 +8,15 @@
 
 local token, now = ARGV[1], clock()
 
+-- An owner is a client's token, of 16 characters, and a registration's number.
+local function earlierOfOneClient(owner, other)
+  return string.sub(owner, 1, 16) == string.sub(other, 1, 16) and
+    (tonumber(string.sub(owner, 17)) or 0) < (tonumber(string.sub(other, 17)) or 0)
+end
+
 local function put(s, field, r)
+  -- Cleaning up after a Register that failed is no reason to lift a drain.
+  local liftsDrain = r.state == 'U' and r.started ~= 0
   local stored = redis.call('HMGET', s.hash, 'v', field)
   local before, after = advance(stored[1], token)
   local old = parse(stored[2])
@@ -22,7 +30,7 @@ local function put(s, field, r)
     end
     r.started, r.replaced = old.started, old.replaced
   elseif old then
-    if r.started == 0 and r.state == 'L' and old.replaced ~= r.owner then
+    if r.started == 0 and r.state == 'L' and old.replaced ~= r.owner and not earlierOfOneClient(r.owner, old.owner) then
       r.started = math.max(now, old.started + 1)
     elseif r.started <= old.started then
       return {'conflict'}
@@ -32,7 +40,7 @@ local function put(s, field, r)
     r.started = now
   end
 
-  r.drain = r.state == 'U' and 0 or math.max(r.drain, old and old.drain or 0)
+  r.drain = liftsDrain and 0 or math.max(r.drain, old and old.drain or 0)
   return {'ok', after, commit(s, field, r, before, after, now), r.started, r.drain}
 end
 
