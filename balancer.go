@@ -100,18 +100,25 @@ func buildLeastLoad(endpoints []*Endpoint) Picker {
 			var best int
 			var least float64
 			var seen int64
+			var lapsed bool
 			// Ties go to a random one, or all clients would choose the same.
 			for n, i := 0, rand.IntN(len(candidates)); n < len(candidates); n, i = n+1, i+1 {
 				if i == len(candidates) {
 					i = 0
 				}
 				c := &candidates[i]
-				picks := c.recent.at(now)
+				picks := c.recent.count.Load()
+				lapsed = lapsed || picks != 0 && int64(now) > c.recent.lapse.Load()
 				if cost := (c.load + float64(picks) + 1) * c.perWeight; n == 0 || cost < least {
 					best, least, seen = i, cost, picks
 				}
 			}
-			if candidates[best].recent.add(seen, now) {
+			if lapsed {
+				// All at once: one that started again alone would get every pick until it had caught up.
+				for _, c := range candidates {
+					c.recent.count.Store(0)
+				}
+			} else if candidates[best].recent.add(seen, now) {
 				return endpoints[best]
 			}
 		}
@@ -123,14 +130,6 @@ func buildLeastLoad(endpoints []*Endpoint) Picker {
 type recentPicks struct{ count, lapse atomic.Int64 }
 
 const recentPicksKept = 10 * time.Second
-
-func (r *recentPicks) at(now time.Duration) int64 {
-	count := r.count.Load()
-	if count != 0 && int64(now) > r.lapse.Load() && r.count.CompareAndSwap(count, 0) {
-		return 0
-	}
-	return count
-}
 
 // add reports false if another pick got in since seen was read.
 func (r *recentPicks) add(seen int64, now time.Duration) bool {

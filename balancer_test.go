@@ -195,6 +195,22 @@ func TestLeastLoadSpreadsABurst(t *testing.T) {
 	assert.Equal(t, map[string]int{"0": 50}, tally(t, p, 50))
 }
 
+func TestLeastLoadStaysEvenWhileNoLoadChanges(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(rollcall.LeastLoad(), equals(1))
+		for second := range 40 {
+			if second == 5 {
+				p.Set(equals(2))
+			}
+			if counts := tally(t, p, 100); second > 10 {
+				assert.Equal(t, map[string]int{"0": 50, "1": 50}, counts)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestLeastLatencyAvoidsTheSlowAndReturnsToIt(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
