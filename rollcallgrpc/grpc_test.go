@@ -145,6 +145,7 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 		load := testbed.StartLoad(t, 4, c.try)
 		for _, p := range providers {
 			require.NoError(t, p.reg.Drain(t.Context()))
+			c.reaches(4) // GracefulStop alone would hide a drain that did nothing
 			p.server.GracefulStop()
 			require.NoError(t, p.reg.Unregister())
 			provide(t, n, p.id, 0)
@@ -203,6 +204,29 @@ func TestTheClientsBalancerDecides(t *testing.T) {
 	require.NoError(t, n.SetDraining(t.Context(), service, "c", true))
 	require.NoError(t, n.SetDraining(t.Context(), service, "b", true))
 	c.reaches(1)
+}
+
+func TestTheFirstCallWaitsBrieflyForTheOtherConnections(t *testing.T) {
+	t.Parallel()
+	last := rollcall.BalancerFunc(func(endpoints []*rollcall.Endpoint) rollcall.Picker {
+		return func(context.Context) *rollcall.Endpoint { return endpoints[len(endpoints)-1] }
+	})
+	n := testbed.Join(t, redistest.Mini(t), rollcall.Options{TTL: time.Minute, Balancer: last})
+	provide(t, n, "a", 0)
+	late := provide(t, n, "b", 0)
+	firstCall := func(delay time.Duration) map[string]int {
+		return dial(t, n, grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
+			if addr == late.addr {
+				select {
+				case <-time.After(delay):
+				case <-ctx.Done():
+				}
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		})).tally(1)
+	}
+	redistest.Until(t, "the later connection gets a first call", func() bool { return firstCall(200 * time.Millisecond)["b"] == 1 })
+	assert.Equal(t, map[string]int{"a": 1}, firstCall(time.Hour), "a silent host holds up no call for good")
 }
 
 func TestAConnectionSurvivesIdleMode(t *testing.T) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/balancer/base"
@@ -27,14 +29,22 @@ func (policyBuilder) Build(cc balancer.ClientConn, _ balancer.BuildOptions) bala
 }
 
 // A policy keeps a connection to each instance that is not draining, and a Pool
-// of the ready ones. gRPC calls it and its listeners one at a time.
+// of the ready ones.
 type policy struct {
-	cc      balancer.ClientConn
+	cc balancer.ClientConn
+
+	mu      sync.Mutex // gRPC makes one call at a time, but knows nothing of the timer
 	service string
 	pool    *rollcall.Pool
 	conns   map[run]*connection
 	picker  *picker
+	settled bool        // the first connections have had their time
+	timer   *time.Timer // ends that time
 }
+
+// settleTime is how long the first calls wait for the other connections once one
+// is ready. Without it they would all go to the quickest, whatever their keys.
+const settleTime = 500 * time.Millisecond
 
 // A run is one start of an instance. A restart gets a new connection, so that it
 // does not wait out the old one's backoff.
@@ -56,6 +66,8 @@ func (p *policy) UpdateClientConnState(state balancer.ClientConnState) error {
 		p.ResolverError(errors.New("rollcall: the rollcall policy needs a rollcall:/// target"))
 		return balancer.ErrBadResolverState
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.pool == nil {
 		p.service, p.pool = r.service, rollcall.NewPool(r.balancer)
 	}
@@ -81,6 +93,8 @@ func (p *policy) connect(addr string) *connection {
 	conn := new(connection)
 	conn.SubConn, conn.err = p.cc.NewSubConn([]resolver.Address{{Addr: addr}}, balancer.NewSubConnOptions{
 		StateListener: func(state balancer.SubConnState) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
 			conn.ready = state.ConnectivityState == connectivity.Ready
 			switch state.ConnectivityState {
 			case connectivity.Idle:
@@ -120,6 +134,11 @@ func (p *policy) publish() {
 			next.connecting = true
 		}
 	}
+	if p.settled = p.settled || len(ready) > 0 && !next.connecting; !p.settled && len(ready) > 0 {
+		if ready = nil; p.timer == nil {
+			p.timer = time.AfterFunc(settleTime, p.settle)
+		}
+	}
 	state := connectivity.TransientFailure
 	if len(ready) > 0 {
 		state = connectivity.Ready
@@ -134,8 +153,19 @@ func (p *policy) publish() {
 	p.cc.UpdateState(balancer.State{ConnectivityState: state, Picker: next})
 }
 
+func (p *policy) settle() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.settled {
+		p.settled = true
+		p.publish()
+	}
+}
+
 // ResolverError leaves known instances in use.
 func (p *policy) ResolverError(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if len(p.conns) == 0 {
 		p.cc.UpdateState(balancer.State{ConnectivityState: connectivity.TransientFailure, Picker: base.NewErrPicker(err)})
 	}
@@ -143,7 +173,13 @@ func (p *policy) ResolverError(err error) {
 
 func (*policy) UpdateSubConnState(balancer.SubConn, balancer.SubConnState) {} // the listeners do it
 func (*policy) ExitIdle()                                                  {} // no connection is left idle
-func (p *policy) Close()                                                   { shutDown(p.conns) }
+
+func (p *policy) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settled = true
+	shutDown(p.conns)
+}
 
 type picker struct {
 	service    string
