@@ -7,17 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Transport returns a RoundTripper that takes a URL's host for a service name,
 // as in http://pay/charge, and sends the request through base to an instance.
 // There is no fall-back to DNS, and a port in the URL is ignored. A nil base
-// means a copy of [http.DefaultTransport] without a proxy.
+// means a copy of [http.DefaultTransport] without a proxy, that gives up on
+// connecting after 2 seconds.
 //
 // It tries another instance when a request was never sent, or has an idempotent
 // method and got no response. Each attempt is reported as with [Client.Begin]: it
@@ -32,11 +35,16 @@ func (c *Client) Transport(base http.RoundTripper) http.RoundTripper {
 		if standard, ok := base.(*http.Transport); ok {
 			standard = standard.Clone()
 			standard.Proxy = nil // a proxy would look the service's name up in DNS
+			standard.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
 			base = standard
 		}
 	}
 	return &transport{c: c, base: base, secure: map[string]*http.Transport{}}
 }
+
+// dialTimeout allows for one lost SYN, and leaves a call time for another
+// instance when a host has gone silent.
+const dialTimeout = 2 * time.Second
 
 type transport struct {
 	c    *Client
@@ -75,7 +83,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			sends++
 		}
 		err = wrap(err, "instance %q of %q", e.ID, service)
-		if ctx.Err() != nil || sent && !idempotent(req.Method) || sends == maxSends || len(tried) == maxAttempts {
+		if ended(req) || sent && !idempotent(req.Method) || sends == maxSends || len(tried) == maxAttempts {
 			return nil, err
 		}
 		if e = v.pool.pickOther(ctx, tried); e == nil || !body.rewind() {
@@ -90,6 +98,24 @@ func idempotent(method string) bool {
 		return true
 	}
 	return false
+}
+
+// replayed reports whether net/http may itself send req again when a reused
+// connection breaks. A dial error then does not prove that it was never sent.
+func replayed(req *http.Request) bool {
+	_, keyed := req.Header["Idempotency-Key"]
+	_, xKeyed := req.Header["X-Idempotency-Key"]
+	return keyed || xKeyed || idempotent(req.Method)
+}
+
+// ended reports whether the caller has given up.
+func ended(req *http.Request) bool {
+	select {
+	case <-req.Cancel: //nolint:staticcheck // http.Client.Timeout closes it, often before the context ends
+		return true
+	default:
+		return req.Context().Err() != nil
+	}
 }
 
 // attempt sends req to one endpoint. sent is false only if it is certain that
@@ -114,15 +140,12 @@ func (t *transport) attempt(req *http.Request, body *requestBody, pool *Pool, e 
 	}
 	if err != nil {
 		// A base that ignores the trace gives no proof but a dial error.
-		if unsent := isUnreachable(err) || asked.Load() && !connected.Load(); unsent {
-			if req.Context().Err() == nil {
-				err = &kindError{ErrUnreachable, err}
-			}
-			finish(err)
-			return nil, false, err
+		unreachable := isUnreachable(err) || asked.Load() && !connected.Load()
+		if unreachable && !ended(req) {
+			err = &kindError{ErrUnreachable, err}
 		}
 		finish(err)
-		return nil, true, err
+		return nil, !unreachable || connected.Load() && replayed(req), err
 	}
 
 	resp.Request = req

@@ -158,6 +158,49 @@ func TestAPostThatReachedAServerIsNeverSentTwice(t *testing.T) {
 	assert.EqualValues(t, 3, arrivals.Load(), "a GET that brings servers down does not reach them all")
 }
 
+// net/http tries the dead address again by itself, and reports only the dial error.
+func TestARequestThatKillsItsServerDoesNotReachThemAll(t *testing.T) {
+	t.Parallel()
+	for method, most := range map[string]int32{http.MethodGet: 3, http.MethodPost: 1} {
+		n := join(t, redistest.Mini(t), steady)
+		var killed atomic.Int32
+		var webs [8]atomic.Pointer[httptest.Server]
+		for i := range webs {
+			web, _ := serve(t, n, fmt.Sprint(i), func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/kill" {
+					killed.Add(1)
+					_ = webs[i].Load().Listener.Close()
+					hangUp(w, r)
+				}
+			})
+			webs[i].Store(web)
+		}
+		client := httpClient(t, n, nil)
+		for range webs {
+			require.NoError(t, errOf(send(t.Context(), client, http.MethodGet, "http://pay/warm", nil)))
+		}
+		req, err := http.NewRequest(method, "http://pay/kill", strings.NewReader("x"))
+		require.NoError(t, err)
+		req.Header.Set("Idempotency-Key", "k")
+		require.Error(t, errOf(client.Do(req)))
+		assert.Equal(t, most, killed.Load(), method)
+	}
+}
+
+func TestARequestThatItsClientTimesOutGoesNoFurther(t *testing.T) {
+	n, _ := ordered(t)
+	timeout := make(chan struct{})
+	serve(t, n, "a", func(_ http.ResponseWriter, r *http.Request) {
+		close(timeout)
+		<-r.Context().Done()
+	})
+	serve(t, n, "b", echo)
+	req, err := http.NewRequest(http.MethodGet, "http://pay/", nil)
+	require.NoError(t, err)
+	req.Cancel = timeout //nolint:staticcheck // as http.Client.Timeout does
+	assert.ErrorContains(t, errOf(httpClient(t, n, nil).Do(req)), `instance "a"`)
+}
+
 // A oneShot is a body without GetBody that cannot be read after Close.
 type oneShot struct {
 	io.Reader
