@@ -45,6 +45,9 @@ func splitList(text string) ([]string, error) {
 		if items[i] == "" || strings.ContainsAny(items[i], "\r\n") {
 			return nil, fmt.Errorf("item %d is empty or has a line break; put one comma between items, or write a JSON array", i+1)
 		}
+		if strings.HasPrefix(items[i], `"`) {
+			return nil, fmt.Errorf(`item %d is in quotes; leave them out, or write a JSON array: ["a", "b"]`, i+1)
+		}
 	}
 	return items, nil
 }

@@ -75,4 +75,11 @@ func TestNearest(t *testing.T) {
 func TestRedactFindsASecretsParts(t *testing.T) {
 	secrets := []string{" line\tbreak\n", `{"token": ["t0ken"]}`, "db://u:p%40ss@h", "k1, k2", ""}
 	assert.Equal(t, `"[secret]" [secret] [secret] [secret] plain`, Redact(`"line\tbreak" t0ken p@ss k2 plain`, secrets))
+	for secret, said := range map[string][2]string{
+		"db://u:Xk9f#@h":      {`parse "db://u:Xk9f": invalid port ":Xk9f" in "dsn"`, `parse "[secret]": invalid port "[secret]" in "dsn"`},
+		"u:b@tcp(h)/x":        {"b is too big", "[secret] is too big"},
+		"host=h password=pw1": {"refused pw1.", "refused [secret]."},
+	} {
+		assert.Equal(t, said[1], Redact(said[0], []string{secret}))
+	}
 }

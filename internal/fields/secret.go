@@ -4,14 +4,28 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
+const redacted = "[secret]"
+
+var (
+	quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	word      = regexp.MustCompile(`[\pL\pN]+`)
+	// password finds one also where a URL or a DSN does not parse.
+	password = regexp.MustCompile(`^(?:\w+://)?[^:@]*:(.+)@|(?i:password)=([^\s&;]+)`)
+)
+
+// shortPart is the length below which a part is likely to occur inside other words.
+const shortPart = 4
+
 // Redact takes secret values out of a message that user code wrote. It finds a
-// value as stored, trimmed or quoted, and the parts that a program gets from
-// one: a list's items, a JSON document's strings and a URL's password.
+// value as stored or trimmed; the parts that a program gets from one: a list's
+// items, a JSON document's strings and a password; and any piece in quotes, which
+// is how parsers cite what they refuse.
 func Redact(message string, secrets []string) string {
 	var forms []string
 	for _, secret := range secrets {
@@ -23,13 +37,26 @@ func Redact(message string, secrets []string) string {
 	}
 	// A Replacer prefers earlier pairs, and a part must not split the whole.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, form := range forms {
-		if strings.Contains(message, form) {
-			pairs = append(pairs, form, "[secret]")
+	var pairs, words []string
+	for _, quoted := range quotation.FindAllString(message, -1) {
+		piece, _ := strconv.Unquote(quoted)
+		if piece != "" && slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(secret, piece) }) {
+			pairs = append(pairs, quoted, `"`+redacted+`"`)
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(message)
+	for _, form := range forms {
+		if len(form) < shortPart && word.FindString(form) == form {
+			words = append(words, form)
+		} else if strings.Contains(message, form) {
+			pairs = append(pairs, form, redacted)
+		}
+	}
+	return word.ReplaceAllStringFunc(strings.NewReplacer(pairs...).Replace(message), func(w string) string {
+		if slices.Contains(words, w) {
+			return redacted
+		}
+		return w
+	})
 }
 
 func partsOf(secret string) []string {
@@ -38,9 +65,9 @@ func partsOf(secret string) []string {
 		return stringsIn(document)
 	}
 	parts, _ := splitList(secret)
-	if u, err := url.Parse(secret); err == nil {
-		password, _ := u.User.Password()
-		parts = append(parts, password)
+	if found := password.FindStringSubmatch(secret); found != nil {
+		decoded, _ := url.PathUnescape(found[1] + found[2])
+		parts = append(parts, found[1]+found[2], decoded)
 	}
 	return parts
 }
