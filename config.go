@@ -33,6 +33,7 @@ type Binding[T any] struct {
 	revision   int64    // of current
 	settled    int64    // the last revision that every observer took
 	newest     int64    // the last revision seen
+	epoch, tag string   // of newest
 	refusal    error    // why newest is not in effect
 	unreadable error    // why no later revision can be read
 	secrets    []string // to keep out of observers' errors
@@ -210,8 +211,12 @@ func (b *Binding[T]) take(state *store.Config) error {
 		b.mu.Unlock()
 		return nil
 	}
-	news := refusal != nil && b.Get() != nil && (b.refusal == nil || b.newest != state.Revision)
-	b.newest, b.refusal, b.unreadable = state.Revision, refusal, nil
+	news := refusal != nil && b.Get() != nil && (b.refusal == nil || b.tag != state.Tag)
+	if b.tag != state.Tag {
+		b.settled = min(b.settled, max(state.Revision-1, 0)) // lower only after a rewind
+	}
+	b.newest, b.epoch, b.tag = state.Revision, state.Version.Epoch, state.Tag
+	b.refusal, b.unreadable = refusal, nil
 	if refusal == nil {
 		b.revision, b.secrets = state.Revision, secrets
 		b.current.Store(next)
@@ -245,7 +250,7 @@ func (b *Binding[T]) changed() {
 func (b *Binding[T]) report() store.Report {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	status := store.Status{ID: b.id, Host: b.host, Revision: b.settled, Closed: b.closed}
+	status := store.Status{ID: b.id, Host: b.host, Revision: b.settled, Closed: b.closed, Epoch: b.epoch, Tag: b.tag}
 	if b.refusal != nil {
 		status.Rejected, status.Error = b.newest, b.refusal.Error()
 	} else if err := b.observerErr(); err != nil {

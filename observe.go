@@ -8,9 +8,10 @@ import (
 // An observer's fields are guarded by its Binding's mu.
 type observer[T any] struct {
 	fn      func(*T) error
-	seen    *T    // the snapshot of its last call
-	err     error // of that call
-	busy    bool  // a goroutine is calling fn
+	seen    *T       // the snapshot of its last call
+	secrets []string // of its last success, which it may still be using; owned by the running call
+	err     error    // of that call
+	busy    bool     // a goroutine is calling fn
 	stopped bool
 }
 
@@ -53,8 +54,9 @@ func (b *Binding[T]) Observe(fn func(*T) error) (stop func(), err error) {
 
 func (o *observer[T]) call(secrets []string) error {
 	if err := contain(func() error { return o.fn(o.seen) }); err != nil {
-		return rejection(fmt.Errorf("observer: %w", err), secrets)
+		return rejection(fmt.Errorf("observer: %w", err), slices.Concat(secrets, o.secrets))
 	}
+	o.secrets = secrets
 	return nil
 }
 
@@ -69,7 +71,7 @@ func (b *Binding[T]) notify() {
 		}
 		settled = settled && !o.busy && o.err == nil
 	}
-	if settled {
+	if settled && (b.refusal == nil || b.revision < b.newest) { // else its number is from before a rewind
 		b.settled = b.revision
 	}
 }

@@ -55,13 +55,13 @@ func (c *Config) Wait(ctx context.Context, revision int64) error {
 	if err != nil {
 		return c.wrap(err)
 	}
-	r := rollout{revision: revision, pending: map[string]store.Status{}, refusals: map[string]string{}}
+	r := rollout{revision: revision, ttl: c.c.opts.TTL, pending: map[string]store.Status{}, refusals: map[string]string{}}
 	for polls := 1; ; polls++ {
 		if err == nil && r.update(fleet) {
 			return c.wrap(r.refused())
 		}
 		if ended := cmp.Or(task.Sleep(ctx, task.Backoff(polls, 200*time.Millisecond)), c.check()); ended != nil {
-			return c.wrap(cmp.Or(r.refused(), fmt.Errorf("revision %d: %d of the bindings have not answered: %w", revision, len(r.pending), ended)))
+			return c.wrap(cmp.Or(r.refused(), r.unanswered(ended)))
 		}
 		fleet, err = c.fleet(ctx) // an outage is waited out
 	}
@@ -73,6 +73,9 @@ type rollout struct {
 	pending      map[string]store.Status // by ID, as last seen
 	refusals     map[string]string       // by ID
 	firstRefusal time.Time
+
+	ttl              time.Duration
+	polled, patience time.Time // on Redis's clock: the last answer, and until when no lapse counts
 }
 
 // update reports whether the outcome is known.
@@ -81,8 +84,7 @@ func (r *rollout) update(fleet store.Fleet) bool {
 	target := max(r.revision, fleet.Restored)
 	for _, s := range fleet.Statuses {
 		_, awaited := r.pending[s.ID]
-		// A number beyond the config's is from before a loss or a rewind.
-		covers := func(revision int64) bool { return revision >= target && revision <= fleet.Revision }
+		covers := func(revision int64) bool { return revision >= target && fleet.Recognizes(s) }
 		switch {
 		case !awaited && !s.Running(fleet.Now):
 		case covers(s.Revision):
@@ -95,8 +97,12 @@ func (r *rollout) update(fleet store.Fleet) bool {
 			r.pending[s.ID] = s
 		}
 	}
+	if !r.polled.IsZero() && fleet.Now.Sub(r.polled) > time.Second {
+		r.patience = fleet.Now.Add(r.ttl) // Redis was away, perhaps for the bindings too
+	}
+	r.polled = fleet.Now
 	for _, s := range r.pending {
-		if !s.Running(fleet.Now) {
+		if !s.Running(fleet.Now) && fleet.Now.After(r.patience) {
 			r.refuse(s, "it stopped reporting, and may have crashed")
 		}
 	}
@@ -111,12 +117,28 @@ func (r *rollout) refuse(s store.Status, reason string) {
 		r.firstRefusal = time.Now()
 	}
 	delete(r.pending, s.ID)
-	r.refusals[s.ID] = strings.Map(func(c rune) rune {
+	r.refusals[s.ID] = oneLine(fmt.Sprintf("%s (%s): %s", s.Host, s.ID, reason))
+}
+
+func oneLine(text string) string {
+	return strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) {
 			return ' '
 		}
 		return c
-	}, fmt.Sprintf("%s (%s): %s", s.Host, s.ID, reason))
+	}, text)
+}
+
+func (r *rollout) unanswered(cause error) error {
+	var names []string
+	for _, s := range r.pending {
+		names = append(names, oneLine(fmt.Sprintf("%s (%s)", s.Host, s.ID)))
+	}
+	slices.Sort(names)
+	if len(names) > 10 {
+		names = append(names[:10], fmt.Sprint(len(names)-10, " more"))
+	}
+	return fmt.Errorf("revision %d: no answer yet from %s: %w", r.revision, cmp.Or(strings.Join(names, ", "), "the bindings"), cause)
 }
 
 func (r *rollout) refused() error {

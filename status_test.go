@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/testbed"
 )
 
@@ -53,7 +56,8 @@ func TestWaitNamesARefusalAndRollbackClearsIt(t *testing.T) {
 
 func TestWaitWaitsForObserversAndFailsOnALapse(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
-		operator, n := join(t, s, steady), join(t, s, rollcall.Options{TTL: 3 * time.Second})
+		opts := rollcall.Options{TTL: 3 * time.Second}
+		operator, n := join(t, s, opts), join(t, s, opts)
 		b := testbed.Bind[settings](n, "app")
 		_, err := b.Observe(func(now *settings) error {
 			if now.Limit == 1 {
@@ -78,6 +82,55 @@ func TestWaitWaitsForObserversAndFailsOnALapse(t *testing.T) {
 	})
 }
 
+// waitThroughPolls starts a Wait, and returns a function that lets it poll some more.
+func waitThroughPolls(t *testing.T, n *testbed.Node, revision int64) (outcome chan error, poll func()) {
+	var polls atomic.Int32
+	n.Link.Intercept(func(f redistest.Frame) {
+		if f.Is("hgetall") && strings.Contains(f.Text, "statuses:") {
+			polls.Add(1)
+		}
+		f.Forward()
+	})
+	outcome = make(chan error, 1)
+	go func() { outcome <- n.Config("app").Wait(t.Context(), revision) }()
+	return outcome, func() {
+		from := polls.Load()
+		until(t, "Wait polls or ends", func() bool { return polls.Load() >= from+2 || len(outcome) > 0 })
+	}
+}
+
+func TestWaitIsNotFooledByAReusedRevisionNumber(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator, n := join(t, s, eventsOnly), join(t, s, eventsOnly)
+		testbed.Bind[settings](n, "app")
+		operator.Set("app", "limit", "20")
+		s.Do("COPY", key("config:app"), "backup")
+		require.NoError(t, operator.Config("app").Wait(t.Context(), operator.Set("app", "limit", "30")))
+		s.Do("RENAME", "backup", key("config:app"))
+		n.Link.DropMessages()
+
+		outcome, poll := waitThroughPolls(t, operator, operator.Set("app", "limit", "-1"))
+		poll()
+		require.NoError(t, n.Refresh(t.Context()))
+		assert.ErrorContains(t, testbed.Receive(t, outcome), "limit is negative")
+	})
+}
+
+func TestWaitBlamesNoBindingForAnOutage(t *testing.T) {
+	t.Parallel()
+	s, now := redistest.Mini(t), time.Now()
+	s.Mini.SetTime(now)
+	operator, n := join(t, s, steady), join(t, s, brief)
+	testbed.Bind[settings](n, "app")
+	n.Link.Cut()
+	outcome, poll := waitThroughPolls(t, operator, operator.Set("app", "limit", "20"))
+	poll()
+	s.Mini.SetTime(now.Add(5 * time.Second)) // as if Redis had stalled
+	poll()
+	n.Link.Restore()
+	assert.NoError(t, testbed.Receive(t, outcome))
+}
+
 type vault struct {
 	DSN  string         `config:"dsn,secret" default:"hunter2-default"`
 	PIN  int            `config:"pin,secret" default:"0"`
@@ -89,17 +142,19 @@ func (v *vault) Validate() error {
 	if strings.Contains(v.DSN, "invalid") {
 		return fmt.Errorf("cannot use %q", v.DSN)
 	}
-	return nil
+	return errOf(url.Parse(v.DSN))
 }
 
 func TestSecretsAreInNoLogErrorOrStatus(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, steady)
 		cfg, b := n.Config("app"), testbed.Bind[vault](n, "app")
+		var inUse string
 		_, err := b.Observe(func(v *vault) error {
 			if strings.Contains(v.DSN, "unreachable") {
-				return fmt.Errorf("dial %s: password hunter2-pw refused", v.DSN)
+				return fmt.Errorf("dial %s: password hunter2-pw refused; staying on %s", v.DSN, inUse)
 			}
+			inUse = v.DSN
 			return nil
 		})
 		require.NoError(t, err)
@@ -112,8 +167,9 @@ func TestSecretsAreInNoLogErrorOrStatus(t *testing.T) {
 		say(cfg.Set(t.Context(), "pin", "hunter2"))
 		for _, bad := range [][2]string{
 			{"pin", "hunter2"}, {"addr", "hunter2"}, {"keys", `{"hunter2": "x"}`},
-			{"dsn", "invalid\t\"hunter2\""}, {"dsn", "db://u:hunter2-pw@unreachable"},
+			{"dsn", "invalid\t\"hunter2\""}, {"dsn", "db://u:hunter2-pw@unreachable"}, {"dsn", "db://u:hunter2#x@h/"},
 		} {
+			require.NoError(t, cfg.Wait(t.Context(), n.Set("app", "dsn", "hunter2-earlier")))
 			say(cfg.Wait(t.Context(), force(t, n, bad[0], bad[1])))
 			say(b.Err())
 			fmt.Fprintln(&said, status(t, n, "app"), errOf(rollcall.Static[vault](map[string]string{bad[0]: bad[1]})))

@@ -23,6 +23,10 @@ type Status struct {
 	Rejected int64     `json:"rejected,omitempty"`
 	Error    string    `json:"error,omitempty"`
 	Closed   bool      `json:"closed,omitempty"`
+
+	// Of the last state that it saw. A loss or a rewind reuses revisions' numbers.
+	Epoch string `json:"epoch"`
+	Tag   string `json:"tag"`
 }
 
 // Running reports whether the binding is open and has reported in time.
@@ -76,6 +80,15 @@ type Fleet struct {
 	Revision int64     // the config's
 	Restored int64     // the revision that a write-back made, or 0
 	Lost     bool      // Redis has just lost the config, and perhaps statuses with it
+
+	epoch, tag string
+}
+
+// Recognizes reports whether the revisions in s are the config's, and not others
+// of the same numbers from before a loss or a rewind.
+func (f Fleet) Recognizes(s Status) bool {
+	seen := max(s.Revision, s.Rejected)
+	return s.Epoch == f.epoch && (seen < f.Revision || seen == f.Revision && s.Tag == f.tag)
 }
 
 // ReadFleet leaves out statuses that are corrupt.
@@ -84,15 +97,15 @@ func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
 	var statuses *redis.MapStringStringCmd
 	now, err := s.read(ctx, func(p redis.Pipeliner) {
 		statuses = p.HGetAll(ctx, s.key(kindStatuses, name)) // first, so that none is ahead of the config
-		head = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "restored", "lost")
+		head = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "restored", "lost", "tag")
 	})
 	if err != nil {
 		return Fleet{}, err
 	}
 	h := reply(head.Val())
-	_, err = parseVersion(h.text(0))
+	version, err := parseVersion(h.text(0))
 	return Fleet{
-		Now: now, Statuses: decodeStatuses(statuses.Val()),
+		Now: now, Statuses: decodeStatuses(statuses.Val()), epoch: version.Epoch, tag: cmp.Or(h.text(4), "0"),
 		Revision: integer(h.text(1)), Restored: integer(h.text(2)), Lost: integer(h.text(3)) > now.UnixMilli(),
 	}, err
 }
