@@ -69,6 +69,24 @@ func TestAWriteBackKeepsWhatAnOperatorWroteInBetween(t *testing.T) {
 	})
 }
 
+func TestWhatWasWrittenBeforeAWriteBackCanBeRolledBack(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator, n := join(t, s, eventsOnly), join(t, s, steady)
+		operator.Set("app", "limit", "19", "timeout", "1s")
+		operator.Set("app", "limit", "20")
+		b := testbed.Bind[settings](n, "app")
+		n.Link.Cut()
+		s.Do("FLUSHALL")
+		_, err := operator.Config("app").Apply(t.Context(), rollcall.Change{Set: map[string]string{"limit": "-1", "greeting": "new"}, Delete: []string{"timeout"}})
+		require.NoError(t, err)
+		n.Link.Restore()
+		until(t, "it is rejected", func() bool { return b.Err() != nil })
+
+		require.NoError(t, operator.Config("app").Wait(t.Context(), rollBack(t, operator, 2)))
+		assert.Equal(t, map[string]string{"limit": "20", "timeout": "1s"}, values(read(t, operator, "app")))
+	})
+}
+
 func TestAProcessThatStartsRightAfterALossGetsTheValues(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, eventsOnly) // it has no check to notice the loss by

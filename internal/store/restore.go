@@ -38,19 +38,21 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *Config)
 
 	values := merged.texts()
 	bytes := 0
-	undo := []string{encodeJSON(note{Author: "rollcall", Comment: "written back after Redis lost the config"})}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		bytes += len(values[key])
-		undo = append(undo, "add", key, "")
+	for _, text := range values {
+		bytes += len(text)
 	}
 	set["keys"], set["bytes"] = strconv.Itoa(len(values)), strconv.Itoa(bytes)
 	set["deleted"] = strconv.Itoa(len(merged.Values) - len(values))
-	token, entry := NewToken(), ""
+	token, previous, entry := NewToken(), "", ""
 	if merged.Revision != remote.Revision {
-		merged.Tag, entry = token, pack(undo...)
+		merged.Tag, entry = token, historyEntry(writtenBack, nil, values)
+		// What was written in between may be rejected, so keep a way back.
+		if known := local.texts(); !remote.restored && local.Revision > 0 && !maps.Equal(known, values) {
+			previous, entry = historyEntry(writtenBack, nil, known), historyEntry("written between the loss and the write-back", known, values)
+		}
 	}
 
-	args := appendEdits([]any{remote.Version.String(), merged.Revision, entry}, set, remove)
+	args := appendEdits([]any{remote.Version.String(), merged.Revision, previous, entry}, set, remove)
 	r, err := s.runConfig(ctx, restoreScript, name, token, args...)
 	if err != nil {
 		return nil, err
@@ -58,6 +60,26 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *Config)
 	receipt, err := r.receipt()
 	merged.Version = receipt.Version
 	return merged, err
+}
+
+const writtenBack = "written back after Redis lost the config"
+
+// historyEntry lacks the time, which the script puts first.
+func historyEntry(comment string, before, after map[string]string) string {
+	undo := []string{encodeJSON(note{Author: "rollcall", Comment: comment})}
+	for _, key := range slices.Sorted(maps.Keys(after)) {
+		if old, wasSet := before[key]; !wasSet {
+			undo = append(undo, "add", key, "")
+		} else if old != after[key] {
+			undo = append(undo, "set", key, old)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		if _, isSet := after[key]; !isSet {
+			undo = append(undo, "del", key, before[key])
+		}
+	}
+	return pack(undo...)
 }
 
 // mergedRevision goes on from the highest revision known, and never gives one
