@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/task"
 )
 
 // An Invalidation tells a local cache what to drop: Keys or, if All, everything.
@@ -45,7 +46,8 @@ func (c *Client) OnInvalidate(ctx context.Context, cache string, fn func(Invalid
 // Invalidate tells every client's handlers of cache to drop keys, of at most
 // 1 MiB together. Without keys it does nothing. This client's own handlers run
 // once, before it returns, even if Redis is down. It then returns the error, and
-// sends one InvalidateAll when Redis is back.
+// sends one InvalidateAll when Redis is back. If ctx ends first, it returns that
+// error, and the invalidation is still sent.
 func (c *Client) Invalidate(ctx context.Context, cache string, keys ...string) error {
 	bytes := 0
 	for _, key := range keys {
@@ -77,7 +79,21 @@ func (c *Client) invalidate(ctx context.Context, cache string, inv Invalidation)
 	if f := c.subscriber.feed(cacheFeed(cache)); f != nil {
 		f.view.(*cacheView).run(inv)
 	}
-	return wrapCache(c.broadcast(ctx, cache, inv), cache)
+	// The send outlives ctx, often a request's: giving it up would cost every process its whole cache.
+	inv.Keys = slices.Clone(inv.Keys)
+	sending, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	sent := make(chan error, 1)
+	c.owed.sending.Go(func() {
+		defer giveUp()
+		sent <- c.broadcast(sending, cache, inv)
+	})
+	select {
+	case err := <-sent:
+		return wrapCache(err, cache)
+	case <-ctx.Done():
+		time.AfterFunc(c.callTimeout(), giveUp)
+		return wrapCache(ctx.Err(), cache)
+	}
 }
 
 // broadcast reaches the other clients, or notes that it owes them an InvalidateAll.
@@ -102,6 +118,8 @@ func (c *Client) sendOwed(ctx context.Context) (err error) {
 
 // owedCaches are those with an invalidation that may not have reached Redis.
 type owedCaches struct {
+	sending task.Group // invalidations that are not yet known to be owed
+
 	mu    sync.Mutex
 	names map[string]struct{}
 }

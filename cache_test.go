@@ -1,6 +1,7 @@
 package rollcall_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -100,6 +101,17 @@ func TestACheckThatOvertakesAnEventClearsNothing(t *testing.T) {
 		}
 		slow.Exchanges(3)
 		assert.Empty(t, heard)
+	})
+}
+
+func TestAnInvalidationOutlivesItsContext(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, other := join(t, s, steady), join(t, s, steady)
+		heard := listen(t, other, "users")
+		ctx, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		_ = n.Invalidate(ctx, "users", "1") // it may or may not be through by its return
+		assert.Equal(t, only("1"), testbed.Receive(t, heard))
 	})
 }
 

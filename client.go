@@ -132,8 +132,10 @@ func (c *Client) Close() (err error) {
 		c.services.close()
 		ctx, cancel := context.WithTimeout(c.life, farewellTimeout)
 		defer cancel()
+		c.owed.sending.Wait(farewellTimeout / 4)
 		err = wrap(errors.Join(c.heart.close(ctx), c.reporter.close(ctx), c.sendOwed(ctx)), "close")
 		c.end(errClientClosed)
+		c.owed.sending.Wait(stopTimeout) // they end with life, whatever go-redis does
 		c.tasks.Wait(stopTimeout)
 	})
 	return err
