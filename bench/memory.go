@@ -182,7 +182,7 @@ type settings struct {
 }
 
 // total keeps the compiler from dropping a read.
-var total int
+var total atomic.Int64
 
 func benchGet() {
 	s := startRedis()
@@ -197,20 +197,20 @@ func benchGet() {
 		for range n {
 			sum += binding.Get().Limit
 		}
-		total += sum
+		total.Add(int64(sum))
 	}, func(n int) {
 		sum := 0
 		for range n {
 			sum += bare.Load().Limit
 		}
-		total += sum
+		total.Add(int64(sum))
 	}, func(n int) {
 		for range n {
-			total += k.Int("limit")
+			k.Int("limit")
 		}
 	}, func(n int) {
 		for range n {
-			total += v.GetInt("limit")
+			v.GetInt("limit")
 		}
 	})
 	heading("reading a setting", "Binding.Get", "atomic load", "Get / load", "koanf", "viper")
