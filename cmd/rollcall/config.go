@@ -146,7 +146,7 @@ func historyCommand() *cli.Command {
 				return err
 			}
 			revisions, rows := []revision{}, [][]string{{"REVISION", "TIME", "AUTHOR", "CHANGE", "COMMENT"}}
-			for _, r := range history {
+			for i, r := range history {
 				row := []string{strconv.FormatInt(r.Number, 10), timestamp(r.Time), r.Author, "", r.Comment}
 				addRow := func(change string) {
 					row[3] = change
@@ -156,7 +156,7 @@ func historyCommand() *cli.Command {
 					if s.hides(state.Entries[key].Secret) {
 						r.Set[key] = mask
 					}
-					addRow(key + " = " + brief(r.Set[key]))
+					addRow(key + " = " + briefAgainst(r.Set[key], lastSet(history[i+1:], key)))
 				}
 				for _, key := range r.Deleted {
 					addRow(key + " unset")
@@ -169,6 +169,16 @@ func historyCommand() *cli.Command {
 			return s.show(revisions, rows...)
 		}),
 	}
+}
+
+// lastSet returns the newest value that revisions give to key.
+func lastSet(revisions []rollcall.Revision, key string) string {
+	for _, r := range revisions {
+		if value, ok := r.Set[key]; ok {
+			return value
+		}
+	}
+	return ""
 }
 
 func statusCommand() *cli.Command {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -74,6 +75,8 @@ func TestARejectedChange(t *testing.T) {
 		r := sh.fails(exitRejected, "limit is negative", "config", "set", "app", "limit=-1", "note=x", "--rollback-on-reject")
 		assert.Contains(t, r.stderr, "1 of 2 processes")
 		assert.Contains(t, r.stderr, "rolled back, as revision 3")
+		sh.fails(exitUsage, "has been undone", "config", "rollback", "app")
+		sh.fails(exitUsage, "above 0", "config", "set", "app", "limit=1", "--wait", "--timeout", "0")
 		assert.JSONEq(t, `{"limit": "20"}`, sh.ok("config", "export", "app"))
 
 		sh.fails(exitRejected, "limit is negative", "config", "set", "app", "limit=-1", "--wait")
@@ -91,11 +94,45 @@ func TestARejectedChange(t *testing.T) {
 	})
 }
 
+func TestARejectedChangeIsUndoneThoughItsOutputIsClosed(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		testbed.Bind[settings](n, "app")
+		reader, writer, err := os.Pipe()
+		require.NoError(t, err)
+		require.NoError(t, reader.Close())
+		cmd := exec.Command(os.Args[0], "--redis", sh.url, "config", "set", "app", "limit=-1", "--rollback-on-reject")
+		cmd.Env, cmd.Stdout, cmd.Stderr = []string{"ROLLCALL_TEST_AS_COMMAND=1"}, writer, writer
+		assert.ErrorContains(t, errors.Join(cmd.Run(), writer.Close()), "exit status 3")
+		assert.JSONEq(t, `{}`, sh.ok("config", "export", "app"))
+	})
+}
+
+func TestAWaitThatTimesOutNamesWhoIsMissing(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		testbed.Bind[settings](n, "app")
+		n.Link.Cut()
+		host, err := os.Hostname()
+		require.NoError(t, err)
+		r := sh.fails(exitFailure, "no answer yet from "+host, "config", "set", "app", "limit=1", "--rollback-on-reject", "--timeout", "2s")
+		assert.Contains(t, r.stderr, "revision 1 stays written")
+	})
+}
+
+func TestTheDifferenceInALongValueIsShown(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, _ *testbed.Node) {
+		rows := strings.Repeat("a row that stays\n", 9)
+		assert.Contains(t, sh.run("config", "set", "app", "table="+rows+"price 100\nend").stderr, `config "app" is new`)
+		assert.Equal(t, "table  line 10: ...price 100... (166 bytes)  ->  line 10: ...price 80... (165 bytes)\n",
+			sh.ok("config", "set", "app", "table="+rows+"price 80\nend"))
+		assert.Contains(t, sh.ok("config", "history", "app"), "line 10: ...price 80")
+	})
+}
+
 func TestSecretsAreMaskedAndAMaskIsNeverImported(t *testing.T) {
 	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
 		testbed.Bind[settings](n, "app")
 		for _, line := range []string{
-			"set app pin=777002", "set app pin=777x", "set app 777003", "set app pin=777x --force --wait", "status app", "history app",
+			"set app pin=777002", "set app pin=777x", "set app 777003", "set app db://u:777003@h?a=b", "set app pin=777x --force --wait", "status app", "history app",
 			"rollback app", "unset app pin --dry-run", "get app", "get app pin", "get app pin --raw", "export app",
 		} {
 			for _, flags := range []string{"", " --json"} {
@@ -148,6 +185,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			sh.ok("config", "import", "app", path, "--prune")
 			assert.JSONEq(t, `{"id": "12345678901234567890123", "name": "é", "list": "[1,2]"}`, sh.ok("config", "export", "app"))
 		}
+
+		sh.with(utf16).ok("config", "set", "other", "--file", "bytes=-", "--raw")
+		assert.Equal(t, utf16, sh.ok("config", "get", "other", "bytes", "--raw"))
 
 		before := sh.ok("config", "history", "app")
 		assert.Equal(t, "name  é  ->  new\n", sh.with(`{"name": "new", "list": [1,2]}`).ok("config", "import", "app", "-", "--dry-run"))

@@ -83,6 +83,9 @@ func newRedis(cmd *cli.Command) (_ redis.UniversalClient, host string, _ error) 
 	switch {
 	case u.Query().Has("master_name"):
 		if opts, err := redis.ParseFailoverURL(text); err == nil {
+			if !u.Query().Has("password") { // go-redis gives the URL's credentials to the sentinels only
+				opts.Username, opts.Password = opts.SentinelUsername, opts.SentinelPassword
+			}
 			trust(opts.TLSConfig)
 			return redis.NewFailoverClient(opts), u.Host, nil
 		}

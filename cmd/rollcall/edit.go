@@ -18,7 +18,8 @@ func setCommand() *cli.Command {
 			"rollcall config set checkout timeout=3s downgrade=on -m 'slow bank' --rollback-on-reject",
 			"rollcall config set game --file items.json=./items.json --wait",
 			"pass show db | rollcall config set checkout --file database_url=-"),
-		Flags: append(writeFlags(), &cli.StringSliceFlag{Name: "file", Usage: "take a value from a text file, as `KEY=PATH`; - is standard input"}),
+		Flags: append(writeFlags(), &cli.StringSliceFlag{Name: "file", Usage: "take a value from a text file, as `KEY=PATH`; - is standard input"},
+			&cli.BoolFlag{Name: "raw", Usage: "store each --file byte for byte, as for a key or binary data"}),
 		Action: action(1, many, func(ctx context.Context, s *session) error {
 			values, err := s.assignments()
 			if err != nil {
@@ -39,7 +40,7 @@ func (s *session) assignments() (map[string]string, error) {
 		switch _, repeated := values[key]; {
 		case !ok && isFile:
 			return nil, misuse(s.cmd, "--file takes KEY=PATH")
-		case !ok: // not quoted: it may be a secret
+		case !ok, strings.Contains(key, "://"): // not quoted: it may be a secret
 			return nil, misuse(s.cmd, "argument %d after the name is not KEY=VALUE", i+1)
 		case repeated:
 			return nil, misuse(s.cmd, "key %q is given twice", key)
@@ -86,6 +87,10 @@ func rollbackCommand() *cli.Command {
 					if target, err = strconv.ParseInt(strings.TrimSpace(s.args[1]), 10, 64); err != nil {
 						return rollcall.Change{}, misuse(s.cmd, "%q is not a revision's number", s.args[1])
 					}
+				} else if history, err := s.config().History(ctx); err != nil {
+					return rollcall.Change{}, err
+				} else if len(history) > 0 && strings.HasPrefix(history[0].Comment, undoComment) {
+					return rollcall.Change{}, misuse(s.cmd, "revision %d was rejected and has been undone; name the revision to go back to", target)
 				}
 				change, err := s.config().PlanRollback(ctx, target)
 				change.IfVersion = now.Version // a write since then is for the operator to look at

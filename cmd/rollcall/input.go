@@ -27,8 +27,8 @@ func fileName(path string) string {
 	return path
 }
 
-// readText returns a file as UTF-8 with LF and without final line breaks, however it was saved.
-func (s *session) readText(path string, limit int) (string, error) {
+// read returns what decoder makes of a file.
+func (s *session) read(path string, decoder transform.Transformer, limit int) (string, error) {
 	source := s.cmd.Root().Reader
 	if path != "-" {
 		file, err := os.Open(path)
@@ -38,23 +38,32 @@ func (s *session) readText(path string, limit int) (string, error) {
 		defer func() { _ = file.Close() }() // it was only read
 		source = file
 	}
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(limit)<<20+1))
-	text := strings.TrimRight(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, decoder), int64(limit)<<20+1))
 	switch {
 	case err != nil:
 		return "", err
 	case len(data) > limit<<20:
 		return "", fmt.Errorf("%s is too large; the limit is 4 MiB for a value and 16 MiB for a config", fileName(path))
-	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
-		return "", fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8", fileName(path))
-	case text == "": // most often, a command before the pipe has failed
+	case strings.Trim(string(data), "\r\n") == "": // most often, a command before the pipe has failed
 		return "", fmt.Errorf("%s is empty", fileName(path))
 	}
-	return text, nil
+	return string(data), nil
+}
+
+// readText returns a file as UTF-8 with LF and without final line breaks, however it was saved.
+func (s *session) readText(path string, limit int) (string, error) {
+	text, err := s.read(path, unicode.BOMOverride(transform.Nop), limit)
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		return "", fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8", fileName(path))
+	}
+	return strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n"), err
 }
 
 // readValue also checks what is named as JSON, since no process may have declared its type yet.
 func (s *session) readValue(key, path string) (string, error) {
+	if s.cmd.Bool("raw") {
+		return s.read(path, transform.Nop, valueLimit)
+	}
 	text, err := s.readText(path, valueLimit)
 	isJSON := strings.EqualFold(filepath.Ext(key), ".json") || strings.EqualFold(filepath.Ext(path), ".json")
 	if err == nil && isJSON && !s.cmd.Bool("force") {

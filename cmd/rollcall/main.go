@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -119,11 +121,17 @@ type session struct {
 
 const many = 1 << 30
 
+var looksLikeFlag = regexp.MustCompile(`^--?[A-Za-z]`)
+
 // action checks the number of arguments and connects before it calls do.
 func action(least, most int, do func(context.Context, *session) error) cli.ActionFunc {
 	return func(ctx context.Context, cmd *cli.Command) error {
 		if cmd.NArg() < least || cmd.NArg() > most {
 			return misuse(cmd, "usage: %s", strings.TrimSpace(cmd.FullName()+" "+cmd.ArgsUsage))
+		}
+		// The parser takes all that follows a negative number for arguments, --namespace too.
+		if slices.ContainsFunc(cmd.Args().Slice(), looksLikeFlag.MatchString) && !slices.Contains(cmd.Root().Args().Slice(), "--") {
+			return misuse(cmd, "put flags before an argument that starts with a dash, and -- between them")
 		}
 		client, disconnect, err := connect(ctx, cmd)
 		if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
@@ -14,7 +15,12 @@ import (
 	"github.com/rollcall/rollcall/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv("ROLLCALL_TEST_AS_COMMAND") != "" {
+		main()
+	}
+	testbed.Main(m)
+}
 
 // A shell runs the command against one server.
 type shell struct {
@@ -98,9 +104,10 @@ func TestInvalidate(t *testing.T) {
 		_, err := n.OnInvalidate(t.Context(), "users", func(inv rollcall.Invalidation) { heard <- inv })
 		require.NoError(t, err)
 		sh.fails(exitUsage, "either keys or --all", "invalidate", "users")
-		sh.ok("invalidate", "users", "1", "a,b")
+		sh.fails(exitUsage, "put flags before", "invalidate", "users", "-5", "-n", "prod")
+		sh.ok("invalidate", "users", "--", "-5", "-n", "a,b")
 		sh.ok("invalidate", "users", "--all")
-		assert.Equal(t, []string{"1", "a,b"}, testbed.Receive(t, heard).Keys)
+		assert.Equal(t, []string{"-5", "-n", "a,b"}, testbed.Receive(t, heard).Keys)
 		assert.True(t, testbed.Receive(t, heard).All)
 	})
 }
@@ -162,7 +169,11 @@ func TestEveryKindOfRedis(t *testing.T) {
 		works(t, "rediss://"+addr, "--cacert", cert.File)
 	})
 	t.Run("Sentinel", func(t *testing.T) {
-		works(t, "redis://"+redistest.StartSentinel(t).Addr+"?master_name="+redistest.MasterName)
+		s := redistest.StartSentinel(t)
+		s.Do("SENTINEL", "SET", redistest.MasterName, "auth-pass", "pw")
+		s.Master.Do("CONFIG", "SET", "requirepass", "pw")
+		works(t, "redis://:pw@"+s.Addr+"?master_name="+redistest.MasterName)
+		works(t, "redis://"+s.Addr+"?password=pw&master_name="+redistest.MasterName)
 	})
 	t.Run("Cluster", func(t *testing.T) {
 		c := redistest.StartCluster(t)

@@ -40,16 +40,35 @@ func escape(text, kept string) string {
 
 func escapeLines(text string) string { return escape(text, "\n\t") }
 
+const briefRunes = 60
+
 // brief fits a value into a line, and shows where one is empty or has spaces at an end.
 func brief(value string) string {
-	const most = 60
-	if utf8.RuneCountInString(value) > most {
-		return fmt.Sprintf("%.*s... (%d bytes)", most, value, len(value))
+	if utf8.RuneCountInString(value) > briefRunes {
+		return fmt.Sprintf("%.*s... (%d bytes)", briefRunes, value, len(value))
 	}
 	if value == "" || value != strings.TrimSpace(value) {
 		return `"` + value + `"`
 	}
 	return value
+}
+
+// briefAgainst is brief from near the first difference to other, where brief would not show that.
+func briefAgainst(value, other string) string {
+	const lead = briefRunes * 2 / 3
+	same := 0
+	for same < min(len(value), len(other)) && value[same] == other[same] {
+		same++
+	}
+	if same <= lead || value == other || utf8.RuneCountInString(value) <= briefRunes {
+		return brief(value)
+	}
+	from := max(same-lead, strings.LastIndexByte(value[:same], '\n')+1)
+	for from < same && !utf8.RuneStart(value[from]) {
+		from++
+	}
+	line, _, _ := strings.Cut(value[from:], "\n")
+	return fmt.Sprintf("line %d: ...%.*s... (%d bytes)", strings.Count(value[:same], "\n")+1, briefRunes, line, len(value))
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

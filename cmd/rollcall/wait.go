@@ -22,6 +22,8 @@ func (s *session) await(ctx context.Context, before rollcall.ConfigState, change
 		} else {
 			err = fmt.Errorf("%w\nrolled back, as revision %d", err, undone)
 		}
+	} else if err != nil {
+		err = fmt.Errorf("%w\nrevision %d stays written", err, revision)
 	}
 	return err
 }
@@ -67,7 +69,10 @@ func (s *session) progress(ctx context.Context, revision int64) string {
 	return fmt.Sprintf("%d of %d processes have revision %d", have, len(statuses), revision)
 }
 
-var errWrittenSince = errors.New("someone else has written since")
+var errWrittenSince = errors.New("someone else has written since; see rollcall config history")
+
+// undoComment marks the revisions that --rollback-on-reject makes.
+const undoComment = "undo the rejected revision "
 
 func (s *session) undo(ctx context.Context, before rollcall.ConfigState, change rollcall.Change, revision int64) (int64, error) {
 	now, err := s.config().Read(ctx)
@@ -79,7 +84,7 @@ func (s *session) undo(ctx context.Context, before rollcall.ConfigState, change 
 	}
 	inverse := rollcall.Change{
 		Set: map[string]string{}, IfVersion: now.Version, Force: true,
-		Author: s.author(), Comment: fmt.Sprintf("undo revision %d, which was rejected", revision),
+		Author: s.author(), Comment: fmt.Sprint(undoComment, revision),
 	}
 	for _, key := range changedKeys(before, change) {
 		if old := before.Entries[key]; old.IsSet {

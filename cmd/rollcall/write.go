@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/signal"
 	"os/user"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -41,6 +43,12 @@ func (s *session) author() string {
 // difference shown, and an undo, are exact. If someone else writes in between it
 // plans again, unless the change has an IfVersion of its own.
 func (s *session) write(ctx context.Context, plan func(rollcall.ConfigState) (rollcall.Change, error)) error {
+	if s.cmd.Duration("timeout") <= 0 {
+		return misuse(s.cmd, "the timeout must be above 0")
+	}
+	if s.cmd.Bool("rollback-on-reject") {
+		signal.Ignore(syscall.SIGPIPE) // a closed pipe must not keep a refused change from being undone
+	}
 	for {
 		before, err := s.config().Read(ctx)
 		if err != nil {
@@ -65,7 +73,9 @@ func (s *session) write(ctx context.Context, plan func(rollcall.ConfigState) (ro
 		case err != nil:
 			return err
 		}
-		// A closed pipe must not keep a refused change from being undone.
+		if before.Revision == 0 && len(before.Entries) == 0 && revision > 0 {
+			s.note("config %q is new in namespace %q, so nothing has checked its keys", s.args[0], s.cmd.String("namespace"))
+		}
 		return errors.Join(s.showDifference(before, change, revision), s.await(ctx, before, change, revision))
 	}
 }
@@ -79,19 +89,19 @@ func (s *session) showDifference(before rollcall.ConfigState, change rollcall.Ch
 	differences, rows := []difference{}, [][]string(nil)
 	for _, key := range changedKeys(before, change) {
 		old := before.Entries[key]
-		side := func(value string, isSet bool) (*string, string) {
+		side := func(value string, isSet bool, other string) (*string, string) {
 			if !isSet {
 				return nil, "(not set)"
 			}
 			if s.hides(old.Secret) {
 				value = mask
 			}
-			return &value, brief(value)
+			return &value, briefAgainst(value, other)
 		}
 		value, isSet := change.Set[key]
 		d, row := difference{Key: key}, []string{key, "", "->", ""}
-		d.Old, row[1] = side(old.Value, old.IsSet)
-		d.New, row[3] = side(value, isSet)
+		d.Old, row[1] = side(old.Value, old.IsSet, value)
+		d.New, row[3] = side(value, isSet, old.Value)
 		differences, rows = append(differences, d), append(rows, row)
 	}
 

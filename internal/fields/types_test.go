@@ -84,6 +84,7 @@ func TestAmbiguousValuesAreRefusedWithTheCause(t *testing.T) {
 	refuses[netip.Addr](t, "not a valid netip.Addr", "x")
 	refuses[[]int](t, "item 2", "1,x", "1,,2", "[1, null]")
 	refuses[[]string](t, "line break", "a\nb")
+	refuses[[]string](t, "in quotes", `"a","b"`)
 	refuses[[]row](t, "empty or null", "null", " ")
 	refuses[[]row](t, "must start with '['", "{}")
 	refuses[[]row](t, "line 2, column 9", "[\r\n{\"ID\":1,}]")
