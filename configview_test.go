@@ -69,6 +69,25 @@ func TestAWriteBackKeepsWhatAnOperatorWroteInBetween(t *testing.T) {
 	})
 }
 
+func TestAWriteBackRepeatsADeletionThatAnotherClientMissed(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		early, late := join(t, s, steady), join(t, s, steady)
+		late.Set("app", "limit", "20", "greeting", "old")
+		b := testbed.Bind[settings](early, "app")
+		testbed.Bind[settings](late, "app")
+		early.Link.Cut()
+		require.NoError(t, errOf(late.Config("app").Apply(t.Context(), rollcall.Change{Delete: []string{"greeting"}})))
+		late.Link.Cut()
+
+		s.Do("FLUSHALL")
+		early.Link.Restore()
+		early.Logs("wrote it back")
+		late.Link.Restore()
+		until(t, "the key is deleted again", func() bool { return b.Get().Greeting != "old" })
+		assert.Equal(t, map[string]string{"limit": "20"}, values(read(t, early, "app")))
+	})
+}
+
 func TestWhatWasWrittenBeforeAWriteBackCanBeRolledBack(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		operator, n := join(t, s, eventsOnly), join(t, s, steady)
@@ -109,5 +128,21 @@ func TestARewindWithinAnEpochIsTheTruth(t *testing.T) {
 		assert.Equal(t, 1, n.Log.Count("went back"))
 		assert.EqualValues(t, 2, n.Set("app", "limit", "40"))
 		assert.Equal(t, 40, b.Get().Limit)
+	})
+}
+
+func TestABindingSaysWhyItCannotRead(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, steady)
+		n.Set("app", "limit", "20")
+		b := testbed.Bind[settings](n, "app")
+		s.Do("RENAME", key("config:app"), "backup")
+		s.Do("SET", key("config:app"), "foreign")
+		until(t, "Err tells", func() bool { return b.Err() != nil })
+		assert.ErrorContains(t, b.Err(), "WRONGTYPE")
+		assert.Equal(t, 20, b.Get().Limit)
+
+		s.Do("RENAME", "backup", key("config:app"))
+		until(t, "Err clears", func() bool { return b.Err() == nil })
 	})
 }

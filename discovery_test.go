@@ -246,3 +246,29 @@ func TestAClientFollowsAtMostTenThousandServices(t *testing.T) {
 	require.ErrorIs(t, err, rollcall.ErrInvalid)
 	assert.ErrorContains(t, err, "10,000")
 }
+
+func TestBeginLoadsTheServiceAndTakesFeedback(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, eventsOnly)
+		n.Add("pay", "a")
+		n.Add("pay", "b")
+		// The time aside is short, so look at what the balancer is given instead of at later picks.
+		built := make(chan int, 16)
+		caller := join(t, s, rollcall.Options{TTL: eventsOnly.TTL, Balancer: rollcall.BalancerFunc(func(endpoints []*rollcall.Endpoint) rollcall.Picker {
+			built <- len(endpoints)
+			return rollcall.RoundRobin().Build(endpoints)
+		})})
+		inst, done, err := caller.Begin(t.Context(), "pay")
+		require.NoError(t, err)
+		assert.Contains(t, []string{"a", "b"}, inst.ID)
+		assert.Equal(t, 2, testbed.Receive(t, built))
+		done(rollcall.ErrUnreachable)
+		assert.Equal(t, 1, testbed.Receive(t, built))
+
+		for service, want := range map[string]error{"mail": rollcall.ErrNoInstances, "": rollcall.ErrInvalid} {
+			_, done, err = caller.Begin(t.Context(), service)
+			require.ErrorIs(t, err, want)
+			assert.NotPanics(t, func() { done(nil) })
+		}
+	})
+}

@@ -75,3 +75,46 @@ func TestFollowersEndEqualToRedisWhateverPubSubDoes(t *testing.T) {
 		})
 	}
 }
+
+func TestAFeedThatLagsHoldsUpNoOtherAndCatchesUp(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		stuck, gate := make(chan struct{}), make(chan struct{})
+		release := sync.OnceFunc(func() { close(gate) })
+		defer release()
+		stall := sync.OnceFunc(func() {
+			close(stuck)
+			<-gate
+		})
+		slow := rollcall.BalancerFunc(func([]*rollcall.Endpoint) rollcall.Picker {
+			stall()
+			return nil
+		})
+		writer := join(t, s, eventsOnly)
+		follower := join(t, s, rollcall.Options{TTL: eventsOnly.TTL, Balancers: map[string]rollcall.Balancer{"pay": slow}})
+		follower.Sees("pay")
+		follower.Sees("mail")
+		writer.Add("pay", "a")
+		testbed.Receive(t, stuck)
+
+		var flood sync.Once
+		follower.Link.Intercept(func(f redistest.Frame) {
+			if f.IsMessage() {
+				flood.Do(func() {
+					for range rollcall.InboxEvents {
+						f.Forward()
+					}
+				})
+			}
+			f.Forward()
+		})
+		writer.Add("pay", "b")
+		writer.Add("pay", "c") // its event finds the inbox full
+		writer.Add("mail", "a")
+		follower.Sees("mail", "a")
+
+		before := follower.Stats().Snapshots
+		release()
+		follower.Sees("pay", "a", "b", "c")
+		assert.Equal(t, before+1, follower.Stats().Snapshots)
+	})
+}

@@ -116,6 +116,19 @@ func TestWaitIsNotFooledByAReusedRevisionNumber(t *testing.T) {
 	})
 }
 
+func TestWaitBlamesNoBindingThatCloses(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator, n := join(t, s, eventsOnly), join(t, s, eventsOnly)
+		b := testbed.Bind[settings](n, "app")
+		n.Link.DropMessages()
+		outcome, poll := waitThroughPolls(t, operator, operator.Set("app", "limit", "20"))
+		poll()
+		require.Empty(t, outcome)
+		require.NoError(t, b.Close())
+		assert.NoError(t, testbed.Receive(t, outcome))
+	})
+}
+
 func TestWaitBlamesNoBindingForAnOutage(t *testing.T) {
 	t.Parallel()
 	s, now := redistest.Mini(t), time.Now()
