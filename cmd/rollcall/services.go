@@ -88,7 +88,7 @@ func (s *session) showInstances(list []rollcall.Instance) error {
 		for _, key := range slices.Sorted(maps.Keys(i.Metadata)) {
 			pairs = append(pairs, key+"="+brief(i.Metadata[key]))
 		}
-		instances = append(instances, instance(i))
+		instances = append(instances, instance{i.Service, i.ID, i.Addr, i.Weight, i.Load, i.Draining, i.Metadata, i.Started})
 		rows = append(rows, []string{i.ID, i.Addr, state, strconv.Itoa(i.Weight), strconv.Itoa(i.Load), timestamp(i.Started), strings.Join(pairs, " ")})
 	}
 	return s.show(instances, rows...)
