@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -27,6 +28,12 @@ func info(rdb *redis.Client, prefix string) float64 {
 	return must(strconv.ParseFloat(found[1], 64))
 }
 
+// stolen is the machine's steal time. Redis times calls by the wall clock, so it counts there.
+func stolen() time.Duration {
+	ticks := strings.Fields(string(must(os.ReadFile("/proc/stat"))))[8]
+	return time.Duration(must(strconv.Atoi(ticks))) * 10 * time.Millisecond
+}
+
 const publishes = "cmdstat_publish:calls="
 
 func benchScale() {
@@ -36,17 +43,21 @@ func benchScale() {
 	admin := s.redis(redis.Options{})
 	check(admin.ConfigSet(ctx, "slowlog-log-slower-than", "1000").Err())
 	check(admin.ConfigSet(ctx, "slowlog-max-len", "100000").Err())
-	longestCall := func() (longest time.Duration) {
+	callTimes := func() string {
+		var longest time.Duration
 		for _, entry := range must(admin.SlowLogGet(ctx, -1).Result()) {
 			if !strings.EqualFold(entry.Args[0], "slowlog") {
 				longest = max(longest, entry.Duration)
 			}
 		}
+		const scripts = "latency_percentiles_usec_evalsha:.*" // since Redis 7
+		times := fmt.Sprintf("%.1f, %.1f, %.1f ms", info(admin, scripts+"p50=")/1e3, info(admin, scripts+`p99\.9=`)/1e3, longest.Seconds()*1e3)
 		check(admin.Do(ctx, "SLOWLOG", "RESET").Err())
-		return longest.Round(100 * time.Microsecond)
+		check(admin.ConfigResetStat(ctx).Err())
+		return times
 	}
 	cpu := func() float64 { return info(admin, "used_cpu_sys:") + info(admin, "used_cpu_user:") }
-	empty := info(admin, "used_memory:")
+	empty, stolenBefore := info(admin, "used_memory:"), stolen()
 
 	// Each client has one instance of every service.
 	owners, links := make([]*rollcall.Client, instances/services), make([]*redis.Client, instances/services)
@@ -73,7 +84,7 @@ func benchScale() {
 	row("events beyond the registrations (an expiry is one)", fmt.Sprint(info(admin, publishes)-instances))
 	row("Redis memory for each", fmt.Sprintf("%.0f bytes", (info(admin, "used_memory:")-empty)/instances))
 	row("Redis CPU", fmt.Sprintf("%.0f%% of a core", 100*(cpu()-cpuBefore)/duration.Seconds()))
-	row("longest call in Redis", longestCall().String())
+	row("a call's time in Redis: p50, p99.9, longest", callTimes())
 
 	for i, owner := range owners {
 		_, _ = links[i].Close(), owner.Close()
@@ -81,7 +92,8 @@ func benchScale() {
 	for listed() > 0 {
 		time.Sleep(time.Second)
 	}
-	row("longest call when all crash at once and are swept", longestCall().String())
+	row("the same, while all crash at once and are swept", callTimes())
+	row("CPU time that the hypervisor withheld meanwhile", (stolen() - stolenBefore).String())
 }
 
 // A meter counts a client's traffic. go-redis makes one write for each call.
