@@ -6,7 +6,7 @@
 //
 //   - [Client.Register] lists an instance and keeps it listed with heartbeats.
 //     [Registration.Drain] and [Registration.Unregister] take it out without failed calls.
-//   - [Client.Transport] lets an [net/http.Client] call http://pay/charge.
+//   - [Client.Transport] lets a [net/http.Client] call http://pay/charge.
 //     [Client.Pick] and [Client.Begin] choose an instance for any other protocol,
 //     with a [Balancer], and [Client.Watch] reports the whole list.
 //   - [Bind] keeps a struct equal to a [Config]. [Config.Apply] changes it, and
