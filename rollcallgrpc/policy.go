@@ -91,6 +91,7 @@ func (p *policy) UpdateClientConnState(state balancer.ClientConnState) error {
 
 func (p *policy) connect(addr string) *connection {
 	conn := new(connection)
+	//nolint:staticcheck // only passing several addresses is deprecated
 	conn.SubConn, conn.err = p.cc.NewSubConn([]resolver.Address{{Addr: addr}}, balancer.NewSubConnOptions{
 		StateListener: func(state balancer.SubConnState) {
 			p.mu.Lock()
