@@ -153,15 +153,25 @@ func TestLeasesThatLapseWhileWritesAreRefusedGetTimeToReturn(t *testing.T) {
 	n, caller := join(t, s, rollcall.Options{TTL: 3 * time.Second}), join(t, s, steady)
 	reg := n.Add("pay", "a")
 	caller.Sees("pay", "a")
-	s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	mend := s.FailToSave()
 	until(t, "the lease has lapsed", func() bool { return reg.Err() != nil })
-	assert.ErrorContains(t, reg.Err(), "NOREPLICAS")
+	assert.ErrorContains(t, reg.Err(), "MISCONF")
 	caller.Exchanges(5)
 
 	n.Link.Cut() // so that the caller's sweep would come first
-	s.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+	mend()
 	caller.Exchanges(5)
 	assert.Equal(t, []string{"a"}, caller.IDs("pay"))
+}
+
+func TestAServiceLoadsWhileWritesAreRefused(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	join(t, s, rollcall.Options{TTL: time.Hour}).Add("pay", "a")
+	s.FailToSave()
+	inst, err := join(t, s, steady).Pick(t.Context(), "pay")
+	require.NoError(t, err)
+	assert.Equal(t, "a", inst.ID)
 }
 
 func TestAfterALossInstancesStayButAnUnregisterCounts(t *testing.T) {

@@ -38,7 +38,12 @@ func TestRedisGoesAndComesBack(t *testing.T) {
 			s.Do("CLIENT", "KILL", "TYPE", "pubsub")
 			s.Do("CLIENT", "KILL", "TYPE", "normal")
 		}},
-		"writes refused": {nil, func(s *redistest.Server, _ *fleet) {
+		"disk full": {nil, func(s *redistest.Server, _ *fleet) {
+			mend := s.FailToSave()
+			time.Sleep(3 * ttl)
+			mend()
+		}},
+		"too few replicas": {nil, func(s *redistest.Server, _ *fleet) { // no fault on Redis 6.2, whose scripts are exempt
 			s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
 			time.Sleep(3 * ttl)
 			s.Do("CONFIG", "SET", "min-replicas-to-write", "0")

@@ -162,6 +162,18 @@ func (s *Server) Restart() {
 	require.NoError(s.t, s.launch())
 }
 
+// FailToSave makes a real server's snapshot fail, as a full disk does. Until mend
+// is called, the server answers MISCONF to every write, and to PING.
+func (s *Server) FailToSave() (mend func()) {
+	require.NoError(s.t, os.Mkdir(filepath.Join(s.dir, "dump.rdb"), 0o700))
+	s.Do("CONFIG", "SET", "save", "3600 1")
+	s.Do("BGSAVE")
+	Until(s.t, "the snapshot has failed", func() bool {
+		return strings.Contains(s.Info("persistence"), "rdb_last_bgsave_status:err")
+	})
+	return func() { s.Do("CONFIG", "SET", "save", "") }
+}
+
 // Do runs a command that must succeed.
 func (s *Server) Do(args ...any) *redis.Cmd {
 	s.t.Helper()
