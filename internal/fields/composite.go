@@ -39,6 +39,9 @@ func splitList(text string) ([]string, error) {
 	if trimmed == "" {
 		return nil, nil
 	}
+	if !utf8.ValidString(trimmed) {
+		return nil, errors.New("the list is not UTF-8; save it as UTF-8")
+	}
 	items := strings.Split(strings.TrimSuffix(trimmed, ","), ",")
 	for i, item := range items {
 		items[i] = strings.TrimSpace(item)

@@ -85,6 +85,7 @@ func TestAmbiguousValuesAreRefusedWithTheCause(t *testing.T) {
 	refuses[[]int](t, "item 2", "1,x", "1,,2", "[1, null]")
 	refuses[[]string](t, "line break", "a\nb")
 	refuses[[]string](t, "in quotes", `"a","b"`)
+	refuses[[]string](t, "not UTF-8", "caf\xe9,tea", "[\"caf\xe9\"]", "\xff\xfea\x00,\x00b\x00")
 	refuses[[]row](t, "empty or null", "null", " ")
 	refuses[[]row](t, "must start with '['", "{}")
 	refuses[[]row](t, "line 2, column 9", "[\r\n{\"ID\":1,}]")
