@@ -131,25 +131,36 @@ func TestAFullRedisKeepsWhatRuns(t *testing.T) {
 func TestAnySubsetOfKeysCanBeEvicted(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)
-	var fleets []*fleet
-	for subset := range 64 {
-		fleets = append(fleets, direct(t, fmt.Sprint(subset), func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: s.Addr}) }))
+	// All 64 fleets at once take a whole core under -race, and starve the other tests.
+	const subsets, together = 64, 8
+	for first := 0; first < subsets; first += together {
+		t.Run(fmt.Sprint("from ", first), func(t *testing.T) {
+			fleets := make([]*fleet, together)
+			for i := range fleets {
+				fleets[i] = direct(t, fmt.Sprint(first+i), func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: s.Addr}) })
+			}
+			for i, f := range fleets {
+				evict(s, f.opts.Namespace, first+i)
+			}
+			fleets[0].outlasts()
+			for _, f := range fleets {
+				f.recovers(s)
+			}
+		})
 	}
-	for subset, f := range fleets {
-		for _, group := range [][]string{
-			{"services", "service:pay", "leases:pay", "cache:users"},
-			{"config:app", "configs", "history:app", "writes:app", "declarations:app", "statuses:app"},
-		} {
-			for i, key := range group {
-				if subset>>i&1 == 1 {
-					s.Do("DEL", "rollcall:{"+f.opts.Namespace+"}:"+key)
-				}
+}
+
+// evict deletes, from each group of keys, those whose bit is set in subset.
+func evict(s *redistest.Server, namespace string, subset int) {
+	for _, group := range [][]string{
+		{"services", "service:pay", "leases:pay", "cache:users"},
+		{"config:app", "configs", "history:app", "writes:app", "declarations:app", "statuses:app"},
+	} {
+		for i, key := range group {
+			if subset>>i&1 == 1 {
+				s.Do("DEL", "rollcall:{"+namespace+"}:"+key)
 			}
 		}
-	}
-	fleets[0].outlasts()
-	for _, f := range fleets {
-		f.recovers(s)
 	}
 }
 
