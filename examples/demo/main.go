@@ -32,7 +32,7 @@ func run(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
 	c := &caller{Process: p, say: log.New(out, "", 0), http: &http.Client{Transport: p.Transport(nil)}}
 	defer c.http.CloseIdleConnections()
 	cfg := c.Config("greeter")
-	if _, err := cfg.Apply(ctx, rollcall.Change{Delete: []string{"greeting"}}); err != nil { // as an earlier run left it
+	if err := clearEarlierRun(ctx, cfg); err != nil {
 		return err
 	}
 
@@ -70,6 +70,18 @@ func run(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
 	}
 	c.say.Printf("   b expired %.1fs after the crash (the TTL is %v)", time.Since(crashed).Seconds(), options.TTL)
 	return servers["c"].process.Close()
+}
+
+// clearEarlierRun resets the setting, and lets an earlier run's crashed servers
+// expire: for up to a TTL they count as running, and Wait would fail on them.
+func clearEarlierRun(ctx context.Context, cfg *rollcall.Config) error {
+	if _, err := cfg.Apply(ctx, rollcall.Change{Delete: []string{"greeting"}}); err != nil {
+		return err
+	}
+	return demoredis.Until(ctx, "another run's servers are gone", func() bool {
+		running, err := cfg.Status(ctx)
+		return err == nil && len(running) == 0
+	})
 }
 
 type caller struct {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,5 +54,18 @@ func TestDemoTwiceOnRealRedis(t *testing.T) {
 	t.Parallel()
 	url := "redis://" + redistest.Real(t).Addr
 	check(t, url)
+	check(t, url)
+}
+
+func TestDemoRightAfterAnInterruptedRun(t *testing.T) {
+	t.Parallel()
+	url := "redis://" + redistest.Mini(t).Addr
+	require.NoError(t, demoredis.Run(url, io.Discard, func(ctx context.Context, r *demoredis.Redis, _ io.Writer) error {
+		s, err := startServer(ctx, r, "b")
+		if err == nil {
+			s.crash()
+		}
+		return err
+	}))
 	check(t, url)
 }
