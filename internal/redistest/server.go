@@ -6,14 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -90,29 +86,6 @@ func start(t testing.TB, config []string, flags ...string) *Server {
 		}
 		require.Less(t, attempt, 3, "starting Redis: %v", err) // another process may have taken the port
 	}
-}
-
-var nextPort atomic.Int32
-
-func init() { nextPort.Store(rand.Int32N(10000)) }
-
-// Listen returns a listener whose port stays free after it closes, so that a test
-// can kill a server and count on refused connections. The port is below those that
-// the kernel hands out, also with a cluster's bus 10,000 higher, and is not used twice.
-func Listen(t testing.TB) net.Listener {
-	for attempt := 1; ; attempt++ {
-		l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(10000+int(nextPort.Add(1))%10000))
-		if err == nil {
-			return l
-		}
-		require.Less(t, attempt, 1000, "no free port: %v", err)
-	}
-}
-
-func freePort(t testing.TB) string {
-	l := Listen(t)
-	defer func() { _ = l.Close() }()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
 func (s *Server) launch() error {
