@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/health"
-	"github.com/rollcall/rollcall/internal/weighted"
+	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/weighted"
 )
 
 // A Balancer decides which instance gets a call.

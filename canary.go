@@ -6,8 +6,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/rollout"
 	"github.com/rollcall/rollcall/internal/store"
 )
 

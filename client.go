@@ -15,18 +15,18 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/internal/binder"
 	"github.com/rollcall/rollcall/internal/caches"
-	"github.com/rollcall/rollcall/internal/declared"
+	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/config/binder"
+	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/feed"
-	"github.com/rollcall/rollcall/internal/health"
-	"github.com/rollcall/rollcall/internal/lease"
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/link"
-	"github.com/rollcall/rollcall/internal/mirror"
 	"github.com/rollcall/rollcall/internal/presence"
-	"github.com/rollcall/rollcall/internal/roster"
+	"github.com/rollcall/rollcall/internal/registry/endpoints"
+	"github.com/rollcall/rollcall/internal/registry/lease"
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -104,7 +104,7 @@ func withHost(labels map[string]string) map[string]string {
 // concurrent use. A context bounds the call that it is passed to and not the
 // life of what the call made, [Client.Watch] aside.
 type Client struct {
-	services roster.Set[*service]
+	services endpoints.Set[*service]
 
 	opts    Options
 	log     *slog.Logger
@@ -118,7 +118,7 @@ type Client struct {
 
 	leases   *lease.Keeper
 	caches   *caches.Set
-	configs  *mirror.Set
+	configs  *copies.Set
 	bindings *binder.Set
 	statuses *presence.Statuses
 	presence *presence.Process

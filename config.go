@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rollcall/rollcall/internal/binder"
+	"github.com/rollcall/rollcall/internal/config/binder"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/store"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/health"
+	"github.com/rollcall/rollcall/internal/call/health"
 )
 
 // More outcomes of a call, beside [ErrUnreachable]. Wrap one in the error given

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 func aside(n *testbed.Node) (ids []string) {

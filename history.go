@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/declared"
+	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/declared"
+	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/fields"
-	"github.com/rollcall/rollcall/internal/mirror"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -73,7 +73,7 @@ func (c *Config) Watch(ctx context.Context) (<-chan ConfigState, error) {
 	if err := c.check(); err != nil {
 		return nil, c.wrap(err)
 	}
-	states, err := mirror.Watch(ctx, c.c.configs, c.name, func(stored *store.Config) ConfigState {
+	states, err := copies.Watch(ctx, c.c.configs, c.name, func(stored *store.Config) ConfigState {
 		entries := make(map[string]Entry, len(stored.Values))
 		for key, value := range stored.Values {
 			if value.IsSet {

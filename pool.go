@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/call/health"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/health"
 	"github.com/rollcall/rollcall/internal/limits"
 )
 

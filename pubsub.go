@@ -1,93 +1,62 @@
 package rollcall
 
 import (
-	"sync/atomic"
+	"context"
+	"errors"
+	"fmt"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/rollcall/rollcall/internal/binder"
-	"github.com/rollcall/rollcall/internal/caches"
-	"github.com/rollcall/rollcall/internal/declared"
-	"github.com/rollcall/rollcall/internal/feed"
-	"github.com/rollcall/rollcall/internal/lease"
-	"github.com/rollcall/rollcall/internal/link"
-	"github.com/rollcall/rollcall/internal/mirror"
-	"github.com/rollcall/rollcall/internal/presence"
-	"github.com/rollcall/rollcall/internal/saved"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/task"
+	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
-// connect joins the client's mechanisms to the hub, which has the one pub/sub
-// connection and the periodic check. It does no I/O.
-func (c *Client) connect(rdb redis.UniversalClient) {
-	c.link = link.New(c.opts.TTL, c.opts.RefreshInterval, c.log)
-	c.store = store.New(rdb, c.opts.Namespace, store.Host{
-		Life: c.link.Life, Tasks: &c.link.Tasks, Replied: c.link.Contact.Replied,
-		Failed: func(outage error) {
-			if outage != nil {
-				c.link.Contact.Failed(outage)
-			}
-			c.hub.StartChecks() // which tell whether Redis is there, and when it is back
-		},
-	})
-	c.link.Recover = c.store.Recover
-	c.hub = feed.NewHub(c.link, c.store)
-	c.saved = saved.Open(c.opts.StateDir, c.store.DB(), c.opts.Namespace, c.log)
-	startsInOutage := c.saved != nil
-
-	c.presence = presence.NewProcess(c.link, c.store, c.id, c.describe)
-	c.statuses = presence.NewStatuses(c.link, c.store, c.presence.Changed)
-	c.leases = lease.NewKeeper(c.link, c.hub, c.store, lease.Options{WarmUp: c.opts.WarmUp, Postpone: startsInOutage, Changed: c.presence.Changed})
-	c.services.Init(c.link, c.hub, c.store, c.saved, c.newService)
-	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)
-	c.configs = mirror.NewSet(c.link, c.hub, c.store, c.saved)
-	c.bindings = &binder.Set{
-		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
-		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,
-	}
-	c.declarations = declared.NewChecker(c.store)
-
-	c.hub.Riders = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}
-	c.hub.Checked = func(result store.RoundResult) {
-		c.services.Checked(result.Due)
-		c.caches.Checked()
-	}
+// An Invalidation tells a local cache what to drop: Keys or, if All, everything.
+type Invalidation struct {
+	Keys []string
+	All  bool
 }
 
-// A service shows the records of one service to its Pool and its watchers.
-type service struct {
-	used     atomic.Bool
-	pool     Pool
-	name     string
-	watchers task.Watchers[[]Instance]
-}
-
-func (c *Client) newService(name string) *service {
-	s := &service{name: name}
-	c.initPool(&s.pool, name)
-	return s
-}
-
-func (s *service) use() {
-	if !s.used.Load() { // a store on every pick would bounce between cores
-		s.used.Store(true)
+// OnInvalidate calls fn for every invalidation of cache, from any client, until
+// stop. A client that has missed one, as during an outage, gets All once it finds
+// out. fn must return promptly and may be called concurrently; its panic is
+// logged. stop does not wait for a running call. With a StateDir, OnInvalidate
+// succeeds while Redis is down, and fn gets All when it is back.
+func (c *Client) OnInvalidate(ctx context.Context, cache string, fn func(Invalidation)) (stop func(), err error) {
+	if fn == nil {
+		err = errors.New("the handler is nil")
 	}
+	if err := c.checkOpen(limits.CheckName("cache", cache), err); err != nil {
+		return func() {}, wrapCache(err, cache)
+	}
+	stop, err = c.caches.Follow(ctx, cache, func(keys []string, all bool) { fn(Invalidation{Keys: keys, All: all}) })
+	return stop, wrapCache(err, cache)
 }
 
-func (s *service) WasUsed() bool { return s.used.Swap(false) }
-func (s *service) Stop()         { s.pool.stop() }
-
-func (s *service) Show(records map[string]*store.Record) bool {
-	changes := make(map[string]*Instance, len(records))
-	for id, r := range records {
-		if changes[id] = nil; r != nil {
-			changes[id] = new(instanceOf(s.name, *r))
-		}
+// Invalidate tells every client's handlers of cache to drop keys, of at most
+// 1 MiB together. Without keys it does nothing. This client's own handlers run
+// once, before it returns, even if Redis is down. It then returns the error, and
+// sends one InvalidateAll when Redis is back. If ctx ends first, it returns that
+// error, and the invalidation is still sent.
+func (c *Client) Invalidate(ctx context.Context, cache string, keys ...string) error {
+	bytes := 0
+	for _, key := range keys {
+		bytes += max(len(key), 1)
 	}
-	changed := s.pool.apply(changes)
-	if changed {
-		s.watchers.Send(s.pool.instances)
+	var tooLarge error
+	if bytes > limits.InvalidationBytes {
+		tooLarge = fmt.Errorf("the keys have %d bytes; the limit is 1 MiB, so use InvalidateAll", bytes)
 	}
-	return changed
+	if err := c.checkOpen(limits.CheckName("cache", cache), tooLarge); err != nil || len(keys) == 0 {
+		return wrapCache(err, cache)
+	}
+	return wrapCache(c.caches.Invalidate(ctx, cache, keys), cache)
 }
+
+// InvalidateAll is Invalidate for the whole cache.
+func (c *Client) InvalidateAll(ctx context.Context, cache string) error {
+	if err := c.checkOpen(limits.CheckName("cache", cache)); err != nil {
+		return wrapCache(err, cache)
+	}
+	return wrapCache(c.caches.Invalidate(ctx, cache, nil), cache)
+}
+
+func wrapCache(err error, cache string) error { return errs.Wrap(err, "cache %s", limits.Quote(cache)) }

@@ -1,126 +1,187 @@
 package rollcall_test
 
 import (
+	"context"
 	"fmt"
-	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/feed"
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
-// garble drops, repeats and delays a node's messages.
-func garble(n *testbed.Node, seed uint64) {
-	var mu sync.Mutex
-	var held []redistest.Frame
-	random := rand.New(rand.NewPCG(seed, 1))
-	n.Link.Intercept(func(f redistest.Frame) {
-		if !f.IsMessage() {
-			f.Forward()
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		held = append(held, f)
-		if random.IntN(4) > 0 {
-			f.Forward()
-		}
-		if random.IntN(3) == 0 {
-			held[len(held)-1-random.IntN(min(len(held), 8))].Forward()
-		}
+var all = rollcall.Invalidation{All: true}
+
+func only(keys ...string) rollcall.Invalidation { return rollcall.Invalidation{Keys: keys} }
+
+func listen(t *testing.T, n *testbed.Node, cache string) chan rollcall.Invalidation {
+	t.Helper()
+	heard := make(chan rollcall.Invalidation, 1000)
+	_, err := n.OnInvalidate(t.Context(), cache, func(inv rollcall.Invalidation) { heard <- inv })
+	require.NoError(t, err)
+	return heard
+}
+
+// drain returns what a channel holds now.
+func drain[T any](values chan T) (held []T) {
+	for len(values) > 0 {
+		held = append(held, <-values)
+	}
+	return held
+}
+
+func TestInvalidationsReachEveryHandlerOnce(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, other := join(t, s, steady), join(t, s, steady)
+		stop, err := other.OnInvalidate(t.Context(), "users", func(rollcall.Invalidation) { panic("in a handler") })
+		require.NoError(t, err)
+		own, heard, unrelated := listen(t, n, "users"), listen(t, other, "users"), listen(t, other, "items")
+
+		require.NoError(t, n.Invalidate(t.Context(), "users"))
+		require.NoError(t, n.Invalidate(t.Context(), "users", "1", "", "a,b\xff"))
+		assert.Equal(t, []rollcall.Invalidation{only("1", "", "a,b\xff")}, drain(own), "before the call returns")
+		assert.Equal(t, only("1", "", "a,b\xff"), testbed.Receive(t, heard))
+		stop()
+		require.NoError(t, n.InvalidateAll(t.Context(), "users"))
+		assert.Equal(t, all, testbed.Receive(t, heard))
+
+		err = n.Invalidate(t.Context(), "users", strings.Repeat("k", 1<<20), "k")
+		require.ErrorIs(t, err, rollcall.ErrInvalid)
+		assert.ErrorContains(t, err, "1 MiB")
+		n.Exchanges(3)
+		assert.Equal(t, []rollcall.Invalidation{all}, drain(own))
+		assert.Empty(t, heard)
+		assert.Empty(t, unrelated)
+		assert.Equal(t, 1, other.Log.Count("in a handler"))
 	})
 }
 
-func TestFollowersEndEqualToRedisWhateverPubSubDoes(t *testing.T) {
-	t.Parallel()
-	for seed := range uint64(4) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			each(t, func(t *testing.T, s *server) {
-				writer, follower := join(t, s, steady), join(t, s, steady)
-				b := testbed.Bind[settings](follower, "app")
-				follower.Sees("pay")
-				garble(follower, seed)
+func TestOnlyACacheThatMissedSomethingIsCleared(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, cut := join(t, s, steady), join(t, s, steady)
+		missed, untouched := listen(t, cut, "users"), listen(t, cut, "items")
+		cut.Link.Cut()
+		require.NoError(t, n.Invalidate(t.Context(), "users", "1"))
+		cut.Link.Restore()
+		assert.Equal(t, all, testbed.Receive(t, missed))
 
-				random, regs := rand.New(rand.NewPCG(seed, 0)), map[string]*rollcall.Registration{}
-				for i := range 150 {
-					switch id, op := fmt.Sprint(random.IntN(8)), random.IntN(6); {
-					case op == 0:
-						writer.Set("app", []string{"limit", "greeting"}[random.IntN(2)], fmt.Sprint(i))
-					case op == 1:
-						require.NoError(t, errOf(writer.Config("app").Apply(t.Context(), rollcall.Change{Delete: []string{"limit"}})))
-					case regs[id] == nil:
-						regs[id] = writer.Add("pay", id)
-					case op == 2:
-						require.NoError(t, regs[id].Unregister())
-						delete(regs, id)
-					case op == 3:
-						require.NoError(t, writer.SetDraining(t.Context(), "pay", id, random.IntN(2) == 0))
-					default:
-						require.NoError(t, regs[id].Update(t.Context(), setLoad(i)))
-					}
-				}
+		until(t, "pub/sub is back", func() bool { return cut.Stats().Reconnects > 0 })
+		require.NoError(t, cut.Refresh(t.Context()))
+		assert.Empty(t, missed)
+		assert.Empty(t, untouched)
 
-				instances, fresh := stored(t, s, "pay"), testbed.Bind[settings](writer, "app")
-				assert.Len(t, instances, len(regs))
-				until(t, "the follower equals Redis", func() bool {
-					return assert.ObjectsAreEqual(instances, follower.List("pay")) && *b.Get() == *fresh.Get() && b.Revision() == fresh.Revision()
-				})
-				assert.Greater(t, follower.Stats().Snapshots, uint64(2), "it had gaps to catch up on")
-			})
-		})
-	}
+		s.Do("FLUSHALL") // it cannot know what it missed
+		assert.Equal(t, all, testbed.Receive(t, untouched))
+	})
 }
 
-func TestAFeedThatLagsHoldsUpNoOtherAndCatchesUp(t *testing.T) {
+func TestACheckThatOvertakesAnEventClearsNothing(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
-		stuck, gate := make(chan struct{}), make(chan struct{})
-		release := sync.OnceFunc(func() { close(gate) })
-		defer release()
-		stall := sync.OnceFunc(func() {
-			close(stuck)
-			<-gate
-		})
-		slow := rollcall.BalancerFunc(func([]*rollcall.Endpoint) rollcall.Picker {
-			stall()
-			return nil
-		})
-		writer := join(t, s, eventsOnly)
-		follower := join(t, s, rollcall.Options{
-			TTL: steady.TTL, RefreshInterval: steady.RefreshInterval, Balancers: map[string]rollcall.Balancer{"pay": slow},
-		})
-		follower.Sees("pay")
-		follower.Sees("mail")
-		writer.Add("pay", "a")
-		testbed.Receive(t, stuck)
-
-		var flood sync.Once
-		follower.Link.Intercept(func(f redistest.Frame) {
-			if f.IsMessage() {
-				flood.Do(func() {
-					for range feed.InboxEvents {
-						f.Forward()
-					}
-				})
+		n, slow := join(t, s, steady), join(t, s, steady)
+		heard := listen(t, slow, "users")
+		var checks atomic.Int32
+		slow.Link.Intercept(func(f redistest.Frame) {
+			if f.Is("hget") {
+				checks.Add(1)
+			}
+			for from := checks.Load(); f.IsMessage() && checks.Load() < from+2 && t.Context().Err() == nil; {
+				time.Sleep(time.Millisecond)
 			}
 			f.Forward()
 		})
-		writer.Add("pay", "b")
-		writer.Add("pay", "c") // its event finds the inbox full
-		writer.Add("mail", "a")
-		follower.Sees("mail", "a")
-
-		follower.Link.DropMessages()
-		writer.Add("mail", "b")
-		follower.Sees("mail", "a", "b") // by the periodic check
-
-		require.Empty(t, follower.IDs("pay"))
-		release()
-		follower.Sees("pay", "a", "b", "c")
+		for i := range 5 {
+			require.NoError(t, n.Invalidate(t.Context(), "users", fmt.Sprint(i)))
+			require.Equal(t, only(fmt.Sprint(i)), testbed.Receive(t, heard))
+		}
+		slow.Exchanges(3)
+		assert.Empty(t, heard)
 	})
+}
+
+func TestAnInvalidationOutlivesItsContext(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, other := join(t, s, steady), join(t, s, steady)
+		heard := listen(t, other, "users")
+		ctx, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		_ = n.Invalidate(ctx, "users", "1") // it may or may not be through by its return
+		assert.Equal(t, only("1"), testbed.Receive(t, heard))
+	})
+}
+
+func TestAnInvalidationDuringAnOutageIsMadeUpFor(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, other := join(t, s, steady), join(t, s, steady)
+		own, heard := listen(t, n, "users"), listen(t, other, "users")
+		n.Link.Cut()
+		require.Error(t, n.Invalidate(t.Context(), "users", "1"))
+		require.Error(t, n.Invalidate(t.Context(), "users", "2"))
+		assert.Equal(t, []rollcall.Invalidation{only("1"), only("2")}, drain(own))
+		n.Link.Restore()
+		assert.Equal(t, all, testbed.Receive(t, heard))
+		n.Exchanges(5)
+		assert.Empty(t, heard, "one is enough")
+	})
+}
+
+func TestUnusedCachesGoAndFollowedOnesAreNotCleared(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		n, follower := join(t, s, brief), join(t, s, steady)
+		heard, own := listen(t, follower, "followed"), listen(t, n, "own")
+		for i := range 300 {
+			require.NoError(t, n.Invalidate(t.Context(), fmt.Sprint("written-", i), "1"))
+			stop, err := n.OnInvalidate(t.Context(), fmt.Sprint("heard-", i), func(rollcall.Invalidation) {})
+			require.NoError(t, err)
+			stop()
+		}
+		require.NoError(t, n.TendCaches(t.Context()))
+		assert.Len(t, s.Keys(), 303, "those that were followed stay for an hour")
+
+		index := key("caches")
+		until(t, "the unused have gone", func() bool {
+			for _, cache := range s.Admin.ZRange(t.Context(), index, 0, -1).Val() {
+				s.Do("ZADD", index, 1, cache) // the hour is over, and the follower has not asked for more
+			}
+			require.NoError(t, n.TendCaches(t.Context()))
+			return len(s.Keys()) == 3
+		})
+		require.NoError(t, n.Invalidate(t.Context(), "followed", "1"))
+		assert.Equal(t, only("1"), testbed.Receive(t, heard))
+		assert.Empty(t, own)
+	})
+}
+
+func TestAllSupersedesABacklogAtOnce(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	n, slow := testbed.On(t, s.Admin, eventsOnly), join(t, s, eventsOnly)
+	gate, heard := make(chan struct{}), make(chan rollcall.Invalidation, 2*feed.InboxEvents)
+	_, err := slow.OnInvalidate(t.Context(), "users", func(inv rollcall.Invalidation) {
+		heard <- inv
+		<-gate
+	})
+	require.NoError(t, err)
+	require.NoError(t, n.Invalidate(t.Context(), "users", "first"))
+	require.Equal(t, only("first"), testbed.Receive(t, heard))
+
+	var senders sync.WaitGroup
+	for range 16 {
+		senders.Go(func() {
+			for range feed.InboxEvents/16 + 1 {
+				assert.NoError(t, n.Invalidate(t.Context(), "users", "later"))
+			}
+		})
+	}
+	senders.Wait()
+	slow.Sees("barrier") // its subscription is confirmed behind every earlier message
+	close(gate)
+	assert.Equal(t, all, testbed.Receive(t, heard))
 }

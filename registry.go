@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/lease"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/registry/lease"
 	"github.com/rollcall/rollcall/internal/store"
 )
 

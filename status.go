@@ -3,7 +3,7 @@ package rollcall
 import (
 	"context"
 
-	"github.com/rollcall/rollcall/internal/rollout"
+	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/store"
 )
 

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/httpbody"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/health"
-	"github.com/rollcall/rollcall/internal/httpbody"
 )
 
 // Transport returns a RoundTripper that takes a URL's host for a service name,

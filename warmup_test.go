@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 func TestAWarmUpRaisesThePublishedWeightStepByStep(t *testing.T) {

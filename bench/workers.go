@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/bench/worker/work"
-	"github.com/rollcall/rollcall/internal/release"
+	"github.com/rollcall/rollcall/internal/test/release"
 )
 
 // scratch is a directory that lasts for the run.

@@ -82,7 +82,7 @@ type connection struct {
 }
 
 func (p *policy) UpdateClientConnState(state balancer.ClientConnState) error {
-	r, ok := state.ResolverState.Attributes.Value(rosterKey{}).(*roster)
+	r, ok := state.ResolverState.Attributes.Value(listKey{}).(*serviceList)
 	if !ok {
 		p.ResolverError(errors.New("rollcall: the rollcall policy needs a rollcall:/// target"))
 		return balancer.ErrBadResolverState

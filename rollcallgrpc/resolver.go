@@ -78,8 +78,8 @@ var errNoPolicy = errors.New("rollcall: grpc.WithDisableServiceConfig turns off 
 // hasPolicy reports whether the connection's default service config selects the
 // policy. gRPC does not say, but hands a state to the policy before UpdateState returns.
 func hasPolicy(cc resolver.ClientConn) bool {
-	probe := &roster{probe: true}
-	_ = cc.UpdateState(resolver.State{Attributes: attributes.New(rosterKey{}, probe)}) // another policy refuses it
+	probe := &serviceList{probe: true}
+	_ = cc.UpdateState(resolver.State{Attributes: attributes.New(listKey{}, probe)}) // another policy refuses it
 	return probe.received.Load()
 }
 
@@ -110,8 +110,8 @@ type watcher struct {
 	running sync.WaitGroup
 }
 
-// A roster is what the resolver hands to the policy.
-type roster struct {
+// A serviceList is what the resolver hands to the policy.
+type serviceList struct {
 	service   string
 	client    *rollcall.Client
 	instances []rollcall.Instance
@@ -120,7 +120,7 @@ type roster struct {
 	received atomic.Bool
 }
 
-type rosterKey struct{}
+type listKey struct{}
 
 // A list costs time in proportion to its length, and instances that report their
 // Load change it in proportion too. So after a change the watcher rests for
@@ -186,7 +186,7 @@ func (w *watcher) update(list []rollcall.Instance) {
 	// An error only asks for a new resolution, which the watch brings by itself.
 	_ = w.cc.UpdateState(resolver.State{
 		ServiceConfig: w.config,
-		Attributes:    attributes.New(rosterKey{}, &roster{service: w.service, client: w.c, instances: list}),
+		Attributes:    attributes.New(listKey{}, &serviceList{service: w.service, client: w.c, instances: list}),
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 func TestAnyMapHasEveryArrowAndNoBoxOnAnother(t *testing.T) {

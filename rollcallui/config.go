@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 // A configRow sums up a rollout.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 // A difference is what a change does to one key, cut down to what a page shows.

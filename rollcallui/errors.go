@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 // A statusError is the console's own refusal of a request.

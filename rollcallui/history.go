@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 // A revision holds no more of its values than a page shows.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 type overview struct {

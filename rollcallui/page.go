@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/banner"
+	"github.com/rollcall/rollcall/internal/tool/banner"
 )
 
 //go:embed tmpl static

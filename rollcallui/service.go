@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 type serviceView struct {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 func canaryCommand() *cli.Command {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 type settings struct {

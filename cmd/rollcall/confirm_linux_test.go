@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 // atTerminal runs the command on a pseudo-terminal, at which answer has been typed.

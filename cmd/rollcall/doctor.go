@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/doctor"
+	"github.com/rollcall/rollcall/internal/tool/doctor"
 )
 
 const doctorTimeout = 10 * time.Second

@@ -16,7 +16,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/atomicfile"
-	"github.com/rollcall/rollcall/internal/configfile"
+	"github.com/rollcall/rollcall/internal/tool/configfile"
 )
 
 func exportCommand() *cli.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 func TestLookingIntoTheHistory(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/configfile"
-	"github.com/rollcall/rollcall/internal/ops"
+	"github.com/rollcall/rollcall/internal/tool/configfile"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 func fileFlags() []cli.Flag {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/rollcall/rollcall/internal/configfile"
+	"github.com/rollcall/rollcall/internal/tool/configfile"
 )
 
 // The most that is read, in MiB. The limits on values and configs apply after that.

@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/rollcall/rollcall/internal/ops"
 	"github.com/rollcall/rollcall/internal/printable"
+	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 func escapeLines(text string) string { return printable.Escape(text, "\n\t") }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/limits"
-	"github.com/rollcall/rollcall/internal/sidecar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/tool/sidecar"
 )
 
 func registerCommand() *cli.Command {

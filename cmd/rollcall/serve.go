@@ -15,11 +15,11 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/banner"
-	"github.com/rollcall/rollcall/internal/dnsserver"
-	"github.com/rollcall/rollcall/internal/gate"
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/tool/banner"
+	"github.com/rollcall/rollcall/internal/tool/dnsserver"
+	"github.com/rollcall/rollcall/internal/tool/gate"
 	"github.com/rollcall/rollcall/rollcallui"
 )
 

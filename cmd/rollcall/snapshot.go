@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/rollcall/rollcall/internal/snapshot"
+	"github.com/rollcall/rollcall/internal/tool/snapshot"
 )
 
 func snapshotCommand() *cli.Command {

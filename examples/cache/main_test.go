@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/examples/internal/demoredis"
-	"github.com/rollcall/rollcall/internal/testbed"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 func TestTheReaderFollowsTheWriter(t *testing.T) {

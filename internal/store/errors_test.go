@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/task"
+	"github.com/rollcall/rollcall/internal/test/redistest"
 )
 
 func TestACommandThatTheServerLacksIsNotBlamedOnTheACL(t *testing.T) {

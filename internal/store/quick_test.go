@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/task"
+	"github.com/rollcall/rollcall/internal/test/redistest"
 )
 
 // An owner has one instance, and has just made a full round for it.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/test/redistest"
 )
 
 func control(key string) string { return fmt.Sprintf(`[name="value:%s"]`, key) }

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall/internal/banner"
-	"github.com/rollcall/rollcall/internal/gate"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/tool/banner"
+	"github.com/rollcall/rollcall/internal/tool/gate"
 	"github.com/rollcall/rollcall/rollcallui"
 )
 

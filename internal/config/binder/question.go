@@ -1,0 +1,126 @@
+package binder
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/config/rollout"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/task"
+)
+
+const (
+	// maxQuestions bounds the checks that wait for one layer. Those past it go unanswered.
+	maxQuestions = 64
+	// catchUpTimeout is how long an answer waits for the revision that the asker had.
+	catchUpTimeout = 500 * time.Millisecond
+	maxWarnings    = 20
+)
+
+// hear takes a message from the config's channel for checks. It does not block.
+func (l *layer) hear(message string) {
+	q, ok := store.DecodeQuestion(message)
+	if !ok {
+		return
+	}
+	if l.questions.Add(1) > maxQuestions {
+		l.questions.Add(-1)
+		return
+	}
+	l.binding.set.Link.Tasks.Go(func() {
+		defer l.questions.Add(-1)
+		l.answer(q)
+	})
+}
+
+// answer gives up in silence: the asker sees that this binding has not answered.
+func (l *layer) answer(q store.Question) {
+	b := l.binding
+	ctx, cancel := context.WithTimeout(b.life, store.QuestionKept)
+	defer cancel()
+	change, err := b.set.Store.ReadChange(ctx, q)
+	if err != nil {
+		return
+	}
+	// A check that follows a write at once may overtake it.
+	for began := time.Now(); l.local.State().Revision < q.Revision && time.Since(began) < catchUpTimeout; {
+		if task.Sleep(ctx, 5*time.Millisecond) != nil {
+			return
+		}
+	}
+	if verdict, ok := l.judge(change); ok {
+		_ = b.set.Store.Answer(ctx, q, verdict)
+	}
+}
+
+// judge says what the binding would do if change were written to this layer. It
+// reports false if the binding has not started, or has closed.
+func (l *layer) judge(change *store.Draft) (store.Verdict, bool) {
+	b := l.binding
+	b.work.Lock()
+	defer b.work.Unlock()
+	if b.known == nil || b.life.Err() != nil {
+		return store.Verdict{}, false
+	}
+	if l.local.State() != l.newest {
+		b.refresh()
+	}
+	offers, secret := b.offers()
+	for _, key := range change.Secrets {
+		secret[key] = true
+	}
+	index := slices.Index(b.layers, l)
+	o := &offers[index]
+	before := o.newest
+	o.newest, o.fallback = before.with(change), textsIn(l.taken)
+	if o.canary != nil && slices.ContainsFunc(o.canary.Keys(), func(key string) bool { return differ(before, o.newest, key) }) {
+		o.canary = nil // the write would end it
+	}
+
+	verdict := store.Verdict{BindingID: b.id, Host: b.host, Process: b.set.ProcessID}
+	a := b.decoder.resolve(offers, secret, b.known).answers[index]
+	if a.refusal != nil {
+		verdict.Error = rollout.Brief(a.refusal)
+	} else if a.canaryRefusal != nil && l.inCanary() {
+		verdict.Warnings = []string{"this process would leave the canary: " + rollout.Brief(a.canaryRefusal)}
+	}
+	verdict.Warnings = append(verdict.Warnings, b.warnings(change, before, offers[:index], secret)...)
+	return verdict, true
+}
+
+func (l *layer) inCanary() bool {
+	l.binding.mu.Lock()
+	defer l.binding.mu.Unlock()
+	return l.progress.Status(false).InCanary
+}
+
+// warnings names what is probably not meant in a change to a layer, which has the
+// texts before and lies under the stronger ones.
+func (b *Binding) warnings(change *store.Draft, before texts, stronger []offer, secret map[string]bool) (warnings []string) {
+	d := b.decoder
+	for i := range d.fields {
+		f := &d.fields[i]
+		text, isSet := change.Set[f.Key]
+		if !isSet {
+			continue
+		}
+		if o, overridden := d.overrides[f.Key]; overridden {
+			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: the environment variable %s overrides it", f.Key, o.variable))
+			continue
+		}
+		if at := slices.IndexFunc(stronger, func(o offer) bool { _, sets := o.newest(f.Key); return sets }); at >= 0 {
+			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: config %q overrides it", f.Key, b.layers[at].config))
+			continue
+		}
+		current, _ := d.textOf(f, []texts{before})
+		for _, warning := range f.Warnings(text, current, f.Secret || secret[f.Key]) {
+			warnings = append(warnings, fmt.Sprintf("key %q: %.500s", f.Key, warning))
+		}
+	}
+	if len(warnings) > maxWarnings {
+		warnings = append(warnings[:maxWarnings], fmt.Sprint("and ", len(warnings)-maxWarnings, " more"))
+	}
+	return warnings
+}

@@ -1,0 +1,67 @@
+package copies
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// A Handle is one reader's use of a local copy. It is safe for concurrent use, and
+// none of its methods waits for a reader's callback.
+type Handle struct {
+	feed          *feed.Feed
+	local         *localCopy
+	shape         string // under which its values are saved
+	openedOffline bool
+
+	accepted  atomic.Pointer[store.Config]
+	closeOnce sync.Once
+}
+
+// State returns the config as last known. It must not be changed.
+func (h *Handle) State() *store.Config { return h.local.shown.Load().state }
+
+// Err says why Redis refuses to give a later state, or is nil.
+func (h *Handle) Err() error { return h.local.shown.Load().refusal }
+
+// Offline reports whether the handle was opened in an outage, or its state is
+// still a saved one.
+func (h *Handle) Offline() bool { return h.openedOffline || h.local.shown.Load().saved }
+
+// Attach has changed called after each new State or Err, until Close; a call may
+// still be under way then. It runs on the feed's goroutine, so State stays the
+// same while it runs, and it misses none.
+func (h *Handle) Attach(changed func()) { h.local.attach(reader{h, changed}) }
+
+// Reload reads a snapshot, and returns when readers have seen it.
+func (h *Handle) Reload(ctx context.Context) error { return h.feed.Reload(ctx) }
+
+// Accept has a state saved soon as the last one that the reader could use.
+func (h *Handle) Accept(state *store.Config) {
+	if set := h.local.set; set.dir != nil && h.accepted.Swap(state) != state {
+		set.save(h.local.name, h.shape, state)
+	}
+}
+
+// Accepted reads from disk the values to start on if the reader rejects State. It
+// returns nil if there are none, or if they are not fresh and Redis has answered.
+func (h *Handle) Accepted() *store.Config {
+	now, set, name := h.local.shown.Load(), h.local.set, h.local.name
+	for _, shape := range []string{h.shape, anyShape} {
+		if c := set.read(name, shape); c != nil && (now.saved || judge(c, now.state) == fresh) {
+			return c
+		}
+	}
+	return nil
+}
+
+// Close gives up the local copy. A second call does nothing.
+func (h *Handle) Close() {
+	h.closeOnce.Do(func() {
+		h.local.detach(h)
+		h.feed.Release()
+	})
+}

@@ -1,0 +1,104 @@
+// Package copies keeps a client's copies of configs. The fleet is a config's
+// replica: a copy holds every key, bound or not, and writes back what Redis has
+// lost before any reader sees the loss. With a state directory, copies outlive the process.
+package copies
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/saved"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/task"
+)
+
+// A Set is one client's copies. It is safe for concurrent use.
+type Set struct {
+	link  *link.Link
+	hub   *feed.Hub
+	store *store.Store
+	dir   *saved.Dir // nil without a state directory
+}
+
+// NewSet does no I/O. dir may be nil.
+func NewSet(l *link.Link, hub *feed.Hub, s *store.Store, dir *saved.Dir) *Set {
+	return &Set{link: l, hub: hub, store: s, dir: dir}
+}
+
+func feedOf(name string) store.Feed { return store.Feed{Kind: store.KindConfig, Name: name} }
+
+// Follow returns a handle on a config once its local copy is loaded or, in an outage,
+// has resumed from a saved copy. A config that does not exist is not created.
+func (s *Set) Follow(ctx context.Context, name string) (*Handle, error) {
+	return s.follow(ctx, name, anyShape)
+}
+
+func (s *Set) follow(ctx context.Context, name, shape string) (*Handle, error) {
+	f, m, err := feed.Follow(ctx, s.hub, feedOf(name), func() *localCopy { return newLocalCopy(s, name) })
+	if err != nil {
+		return nil, err
+	}
+	return &Handle{feed: f, local: m, shape: shape}, nil
+}
+
+// Open is Follow for a binding: it first makes sure that the config exists and
+// that shape's secrets are marked. If it goes on through an outage, the local copy
+// does that when Redis is back.
+func (s *Set) Open(ctx context.Context, name string, shape store.Shape) (*Handle, error) {
+	var secrets []string
+	for _, d := range shape.Keys {
+		if d.Secret {
+			secrets = append(secrets, d.Key)
+		}
+	}
+	var receipt store.Receipt
+	create := func(ctx context.Context) (err error) {
+		defer s.link.TakeTurnBriefly()()
+		receipt, err = s.create(ctx, name, secrets)
+		return err
+	}
+	write := s.hub.BeginWrite(feedOf(name))
+	var err error
+	if s.canDoWithoutRedis(name) {
+		err = s.link.Try(ctx, create)
+	} else {
+		err = create(ctx)
+	}
+	outage := errors.Is(err, link.ErrOutage)
+	if err == nil {
+		write.Landed(receipt)
+		write.Await(ctx) // a feed that was already running may lag behind
+	} else if !outage {
+		return nil, err
+	}
+
+	h, err := s.follow(ctx, name, shape.ID)
+	if err == nil && outage {
+		h.openedOffline = true
+		h.local.createLater(secrets)
+		s.link.Tasks.Go(func() { _ = h.feed.Reload(s.link.Life) }) // the feed repeats it until it succeeds
+	}
+	return h, err
+}
+
+func (s *Set) canDoWithoutRedis(name string) bool {
+	return s.dir != nil && (s.hub.Find(feedOf(name)) != nil || len(s.savedShapes(name)) > 0)
+}
+
+// create makes sure that a config exists and that secrets are marked. If Redis has
+// just lost it, create gives running clients a moment to write it back, so that
+// this process does not start on defaults.
+func (s *Set) create(ctx context.Context, name string, secrets []string) (store.Receipt, error) {
+	for start := time.Now(); ; {
+		receipt, lost, err := s.store.OpenConfig(ctx, name, secrets)
+		if err != nil || !lost || time.Since(start) > time.Second {
+			return receipt, err
+		}
+		if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return receipt, err
+		}
+	}
+}

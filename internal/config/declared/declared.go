@@ -1,0 +1,141 @@
+// Package declared checks a change against the keys and types that a config's
+// bindings have declared.
+package declared
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Keys are, for each key, what the shapes say of it, in the shapes' order.
+type Keys map[string][]Key
+
+// A Key is one shape's declaration.
+type Key struct {
+	store.Declaration
+	running bool
+}
+
+// By returns the keys that shapes declare.
+func By(shapes []store.Shape) Keys {
+	declared := Keys{}
+	for _, shape := range shapes {
+		for _, d := range shape.Keys {
+			declared[d.Key] = append(declared[d.Key], Key{d, shape.Running})
+		}
+	}
+	return declared
+}
+
+// CheckKnown takes any key if nothing is declared.
+func (ds Keys) CheckKnown(key string) error {
+	if len(ds) == 0 || ds[key] != nil {
+		return nil
+	}
+	if nearest := fields.Nearest(key, slices.Sorted(maps.Keys(ds))); nearest != "" {
+		return errs.New(errs.ErrUnknownKey, "no binding declares key %q; did you mean %q?", key, nearest)
+	}
+	return errs.New(errs.ErrUnknownKey, "no binding declares key %q", key)
+}
+
+// check returns why w does not fit. With a nil config it goes by old
+// declarations, and assumes the worst: that every shape runs, and that no
+// undeclared key is there to delete.
+func (ds Keys) check(w store.Write, config *store.Config) error {
+	for _, key := range w.SetKeys() {
+		if err := ds.CheckKnown(key); err != nil {
+			return err
+		}
+		secret := config == nil || config.Secrets[key] || slices.Contains(w.Secrets, key)
+		passed := map[string]bool{}
+		for _, d := range ds[key] {
+			if passed[d.Type] || config != nil && !d.running {
+				continue
+			}
+			if err := fields.Check(d.Type, w.Set[key], secret); err != nil {
+				return errs.New(errs.ErrInvalid, "key %q: %w", key, err)
+			}
+			passed[d.Type] = true
+		}
+	}
+	for _, key := range w.Secrets {
+		// A mark on a misspelt key would leave the real one in the open.
+		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Has(key)) {
+			return err
+		}
+	}
+	for _, key := range w.Delete {
+		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Values[key].IsSet) {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Source is what a Checker needs of Redis.
+type Source interface {
+	ReadOverview(ctx context.Context, name string, withValues bool) (store.Overview, error)
+}
+
+// A Checker remembers declarations, which lets a write take one round trip. The
+// script makes sure that they are still current. It is safe for concurrent use.
+type Checker struct {
+	source Source
+
+	mu      sync.Mutex
+	configs map[string]stamped
+}
+
+type stamped struct {
+	keys  Keys
+	stamp string
+}
+
+// configsKept bounds a Checker's memory.
+const configsKept = 1000
+
+// NewChecker does no I/O.
+func NewChecker(source Source) *Checker {
+	return &Checker{source: source, configs: map[string]stamped{}}
+}
+
+// Send calls send with w if that fits the config's declarations, and again each time
+// it gives [store.ErrUndeclared]. It refuses w only on declarations that it has just read.
+func (c *Checker) Send(ctx context.Context, config string, w store.Write, send func(store.Write) error) error {
+	c.mu.Lock()
+	known := c.configs[config]
+	c.mu.Unlock()
+	for mustRead := known.keys.check(w, nil) != nil; ; mustRead = true {
+		if mustRead {
+			overview, err := c.source.ReadOverview(ctx, config, false)
+			if err != nil {
+				return err
+			}
+			known = stamped{By(overview.Shapes), overview.Stamp}
+			c.remember(config, known)
+			if err := known.keys.check(w, overview.Config); err != nil {
+				return err
+			}
+		}
+		w.Declared = known.stamp
+		if err := send(w); !errors.Is(err, store.ErrUndeclared) {
+			return err
+		}
+	}
+}
+
+func (c *Checker) remember(config string, known stamped) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.configs) >= configsKept {
+		clear(c.configs)
+	}
+	c.configs[config] = known
+}

@@ -1,0 +1,68 @@
+package endpoints
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/rollcall/rollcall/internal/saved"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// FileKey names the file that holds a service's last list.
+func FileKey(service string) saved.Key {
+	return saved.Key{Kind: string(store.KindService), Name: service}
+}
+
+// mostEmptyFiles keeps a flood of names that are no service off the disk.
+const mostEmptyFiles = 250
+
+// A listFile is a service's file in the state directory. It belongs to the feed's goroutine.
+type listFile struct {
+	dir        *saved.Dir
+	key        saved.Key
+	emptyFiles *atomic.Int32 // that the client has made and not removed
+
+	exists    bool
+	madeEmpty bool // it counts among emptyFiles
+	records   []store.Record
+}
+
+// read reports whether there is a saved list, which take then returns once.
+func (f *listFile) read() bool {
+	content, ok := f.dir.Read(f.key)
+	if !ok {
+		return false
+	}
+	if f.records, f.exists = store.DecodeList(content); !f.exists {
+		f.dir.Unreadable(f.key, errors.New("it is not a list of instances"))
+	}
+	return f.exists
+}
+
+func (f *listFile) take() (records []store.Record) {
+	records, f.records = f.records, nil
+	return records
+}
+
+func (f *listFile) save(empty bool, records func() []store.Record) {
+	if f.dir == nil {
+		return
+	}
+	if empty && !f.exists {
+		if f.emptyFiles.Load() >= mostEmptyFiles {
+			return
+		}
+		f.emptyFiles.Add(1)
+		f.madeEmpty = true
+	}
+	f.exists = true
+	f.dir.Save(f.key, func() []byte { return store.EncodeList(records()) })
+}
+
+// remove takes back a file that was made for a name without instances.
+func (f *listFile) remove() {
+	if f.madeEmpty {
+		f.emptyFiles.Add(-1)
+		f.dir.Remove(f.key)
+	}
+}

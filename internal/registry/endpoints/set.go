@@ -1,0 +1,240 @@
+// Package endpoints holds the services that a client follows: who serves each one,
+// which of them are worth keeping, and the sweep of lapsed leases.
+package endpoints
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/saved"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/task"
+)
+
+// A Store is what a Set needs of Redis.
+type Store interface {
+	Exchange(context.Context, store.Round) (store.RoundResult, error)
+	ReadService(ctx context.Context, service string) (store.Version, store.Records, error)
+	Lapsed(ctx context.Context, service string, ids []string) (map[string]bool, error)
+	Sweep(ctx context.Context, services []string, published func(service, event string)) error
+}
+
+// A Sink shows one service to its readers.
+type Sink interface {
+	// Show adds or replaces instances by ID, or removes them where nil, and reports
+	// whether that changed anything. It runs under no lock, and may run user code.
+	Show(changes map[string]*store.Record) bool
+	// WasUsed reports whether a reader has used the service since the last call.
+	WasUsed() bool
+	// Stop says that the service is no longer followed. It may be called again.
+	Stop()
+}
+
+// shared is what the views of a Set have in common.
+type shared struct {
+	link       *link.Link
+	hub        *feed.Hub
+	store      Store
+	dir        *saved.Dir
+	emptyFiles atomic.Int32
+}
+
+// A Set holds the services in use, each as one user of its feed. It is safe for concurrent use.
+type Set[S Sink] struct {
+	// table is a copy of kept for readers, which may lack the latest. It is replaced, never changed.
+	table atomic.Pointer[map[string]S]
+
+	shared
+	newSink      func(service string) S
+	housekeeping task.Chore
+	sweeping     link.Trouble // owned by the housekeeping
+
+	mu     sync.Mutex       // taken before the hub's
+	kept   map[string]*kept // nil once closed
+	misses int              // of table, since it was made
+}
+
+type kept struct {
+	feed     *feed.Feed
+	view     *view
+	lastUsed time.Time
+	pins     int
+}
+
+// Init prepares a zero Set, and does no I/O. newSink must not block.
+func (s *Set[S]) Init(l *link.Link, hub *feed.Hub, st Store, dir *saved.Dir, newSink func(service string) S) {
+	s.link, s.hub, s.store, s.dir, s.newSink = l, hub, st, dir, newSink
+	s.sweeping = link.Trouble{Failed: "cannot sweep lapsed leases", Recovered: "sweeping works again"}
+	s.kept = map[string]*kept{}
+	s.publish()
+}
+
+func feedOf(service string) store.Feed { return store.Feed{Kind: store.KindService, Name: service} }
+
+// Table returns the services that can be found without a lock. It must not be changed.
+func (s *Set[S]) Table() map[string]S { return *s.table.Load() }
+
+// Load returns a service that Table lacks, and follows it from then on.
+func (s *Set[S]) Load(ctx context.Context, service string) (S, error) {
+	sink, _, err := s.load(ctx, service, 0)
+	return sink, err
+}
+
+// Pin is Load for a reader that needs the service followed until unpin.
+func (s *Set[S]) Pin(ctx context.Context, service string) (sink S, unpin func(), err error) {
+	sink, k, err := s.load(ctx, service, 1)
+	return sink, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		k.pins, k.lastUsed = k.pins-1, time.Now()
+	}, err
+}
+
+func (s *Set[S]) load(ctx context.Context, service string, pins int) (sink S, k *kept, err error) {
+	if k, err = s.keep(service, nil, pins); k == nil && err == nil {
+		var f *feed.Feed
+		if f, _, err = feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service) }); err != nil {
+			return sink, nil, err
+		}
+		k, err = s.keep(service, f, pins)
+	}
+	if err != nil {
+		return sink, nil, err
+	}
+	return k.view.sink.(S), k, nil
+}
+
+func (s *Set[S]) newView(service string) *view {
+	return &view{
+		shared: &s.shared, name: service, sink: s.newSink(service), members: newMembers(),
+		file: listFile{dir: s.dir, key: FileKey(service), emptyFiles: &s.emptyFiles},
+	}
+}
+
+// tableCost is how many services a reader that misses the table pays for copying.
+// So a small table is always complete, and a flood of names costs linear time.
+const tableCost = 64
+
+// keep notes a use of a service. If it is not kept yet, it is kept as the user of
+// f or, without f, keep returns nil.
+func (s *Set[S]) keep(service string, f *feed.Feed, pins int) (*kept, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k := s.kept[service]
+	if k == nil && f == nil {
+		return nil, nil
+	}
+	if k == nil {
+		if err := s.makeRoom(); err != nil {
+			f.Release()
+			return nil, err
+		}
+		k = &kept{feed: f, view: f.View().(*view)}
+		s.kept[service] = k
+	} else if f != nil {
+		f.Release() // another caller was first
+	}
+	k.pins, k.lastUsed = k.pins+pins, time.Now()
+	if s.misses++; s.misses*tableCost >= len(s.kept) {
+		s.publish()
+	}
+	return k, nil
+}
+
+// publish needs mu, as do makeRoom, drop and droppable.
+func (s *Set[S]) publish() {
+	table := make(map[string]S, len(s.kept))
+	for name, k := range s.kept {
+		table[name] = k.view.sink.(S)
+	}
+	s.table.Store(&table)
+	s.misses = 0
+}
+
+// makeRoom drops, at the limit, the least recently used services: first those
+// without instances, which an outage cannot make anyone need.
+func (s *Set[S]) makeRoom() error {
+	if s.kept == nil {
+		return errs.ErrClientClosed
+	}
+	if len(s.kept) < limits.Services {
+		return nil
+	}
+	victims, others := s.droppable(time.Now())
+	if len(victims) == 0 {
+		victims = others
+	}
+	if len(victims) == 0 {
+		return errs.New(errs.ErrInvalid, "this client watches 10,000 services, which is the limit")
+	}
+	slices.SortFunc(victims, func(a, b *kept) int {
+		return cmp.Or(a.lastUsed.Compare(b.lastUsed), cmp.Compare(a.view.name, b.view.name))
+	})
+	s.drop(victims[:min(len(victims), limits.Services/tableCost)])
+	return nil
+}
+
+// droppable brings the times of use up to date, and returns the services that are not pinned.
+func (s *Set[S]) droppable(now time.Time) (empty, others []*kept) {
+	for _, k := range s.kept {
+		if k.view.sink.WasUsed() {
+			k.lastUsed = now
+		}
+		switch {
+		case k.pins > 0:
+		case k.view.isEmpty():
+			empty = append(empty, k)
+		default:
+			others = append(others, k)
+		}
+	}
+	return empty, others
+}
+
+func (s *Set[S]) drop(services []*kept) {
+	for _, k := range services {
+		delete(s.kept, k.view.name)
+		k.feed.Release()
+	}
+	if len(services) > 0 {
+		s.publish()
+	}
+}
+
+// emptyKept is how long a name without instances stays followed without a use.
+const emptyKept = 30 * time.Second
+
+// DropUnused is called only when Redis has just answered, so that a dropped name can be loaded again.
+func (s *Set[S]) DropUnused(now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	empty, _ := s.droppable(now)
+	s.drop(slices.DeleteFunc(empty, func(k *kept) bool { return now.Sub(k.lastUsed) <= emptyKept }))
+}
+
+// Count returns how many services are followed.
+func (s *Set[S]) Count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.kept)
+}
+
+// Close stops every Sink. The feeds end with the link.
+func (s *Set[S]) Close() {
+	s.mu.Lock()
+	services := s.kept
+	s.kept = nil
+	s.publish()
+	s.mu.Unlock()
+	for _, k := range services {
+		k.view.sink.Stop()
+	}
+}

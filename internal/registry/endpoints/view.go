@@ -1,0 +1,184 @@
+package endpoints
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// A view turns a service's feed into changes for its Sink.
+type view struct {
+	*shared
+	name string
+	sink Sink
+
+	// Only the feed's goroutine changes members, and it may read them without mu.
+	mu      sync.Mutex
+	members members
+
+	// Owned by the feed's goroutine.
+	file          listFile
+	loaded        bool // from Redis, at least once
+	doubting      bool // the last snapshot had a record that is not believed yet
+	nextShow      time.Time
+	nextForget    time.Time
+	warnedCorrupt bool
+}
+
+func (*view) Policy() feed.Policy { return feed.Policy{} }
+
+func (v *view) Saved() (resume func()) {
+	if !v.file.read() {
+		return nil
+	}
+	return func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.members.replace(v.file.take(), time.Now())
+	}
+}
+
+func (v *view) Load(ctx context.Context, _ store.Version) (store.Version, error) {
+	if !v.loaded {
+		// If no client has been running, nobody has swept this service.
+		if err := v.sweep(ctx, []string{v.name}); err != nil && !store.Refused(err) {
+			return store.Version{}, err
+		}
+	}
+	version, records, err := v.store.ReadService(ctx, v.name)
+	if err != nil {
+		return version, err
+	}
+	believed := records.Good
+	if v.loaded {
+		if believed, err = v.withoutLapsedStrangers(ctx, believed); err != nil {
+			return version, err
+		}
+	}
+	if records.Corrupt != nil && !v.warnedCorrupt {
+		v.link.Log.Warn("rollcall: ignoring a corrupt record", "service", v.name, "error", records.Corrupt)
+	}
+	v.doubting, v.warnedCorrupt = len(believed) < len(records.Good), records.Corrupt != nil
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	now := time.Now()
+	isLive := func(r store.Record) bool { return r.State == store.Live }
+	if saved := v.file.take(); len(saved) > 0 && !slices.ContainsFunc(believed, isLive) {
+		// An outage may have ended just before this process began, and the providers
+		// not have renewed yet. The saved ones get a TTL to do so.
+		v.members.replace(saved, now)
+		v.members.replace(nil, now)
+	}
+	v.members.replace(believed, now)
+	v.members.unsaved, v.loaded = v.members.unsaved || !v.loaded, true
+	return version, nil
+}
+
+// withoutLapsedStrangers leaves out the instances that a Redis that has gone back
+// lists again after they have gone. One whose lease merely lapsed in an outage is
+// left out too, until a later snapshot shows that it has renewed.
+func (v *view) withoutLapsedStrangers(ctx context.Context, records []store.Record) ([]store.Record, error) {
+	var strangers []string
+	for _, r := range records {
+		if v.members.isStranger(r) {
+			strangers = append(strangers, r.ID)
+		}
+	}
+	if len(strangers) == 0 {
+		return records, nil
+	}
+	lapsed, err := v.store.Lapsed(ctx, v.name, strangers)
+	return slices.DeleteFunc(slices.Clone(records), func(r store.Record) bool { return lapsed[r.ID] }), err
+}
+
+// ReloadIn looks again at records in doubt, since a renewal publishes nothing.
+func (v *view) ReloadIn() time.Duration {
+	if !v.doubting {
+		return 0
+	}
+	return min(v.link.RefreshInterval, v.link.TTL/4)
+}
+
+func (v *view) Apply(event store.Event) bool {
+	records, ok := store.DecodeRecords(event.Change)
+	if !ok {
+		return false
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	now := time.Now()
+	for _, r := range records.Good {
+		v.members.read(r, now)
+	}
+	return true
+}
+
+// showGap, times the number of instances, is the least time between two lists.
+// A list costs time in proportion to its length, so without the gap a rolling
+// restart would cost the square. A change after a quiet spell shows at once.
+const showGap = 10 * time.Microsecond
+
+func (v *view) Flush(urgent bool) time.Duration {
+	now := time.Now()
+	if wait := v.nextShow.Sub(now); wait > time.Millisecond && !urgent {
+		return wait
+	}
+	next := v.expire(now)
+	if v.members.unsaved && v.loaded {
+		v.members.unsaved = false
+		v.file.save(len(v.members.live) == 0, v.records)
+	}
+	if changes := v.members.changes; len(changes) > 0 {
+		v.members.changes = map[string]*store.Record{}
+		if v.sink.Show(changes) {
+			v.nextShow = now.Add(time.Duration(len(v.members.live)) * showGap)
+		}
+	}
+	return next
+}
+
+func (v *view) expire(now time.Time) (next time.Duration) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if now.After(v.nextForget) {
+		v.nextForget = now.Add(time.Minute)
+		v.members.forgetLeavings(now)
+	}
+	if len(v.members.vanished) == 0 {
+		return 0
+	}
+	regained, lost := v.link.Contact.Regained()
+	if lost {
+		return v.link.TTL / 10
+	}
+	return v.members.expire(regained, now)
+}
+
+func (v *view) Close() {
+	v.sink.Stop()
+	if v.loaded && len(v.members.live) == 0 && !v.link.Closing() {
+		v.file.remove()
+	}
+}
+
+// records and isEmpty may be called from any goroutine.
+func (v *view) records() []store.Record {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	records := make([]store.Record, 0, len(v.members.live))
+	for _, r := range v.members.live {
+		records = append(records, r)
+	}
+	return records
+}
+
+func (v *view) isEmpty() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.members.live) == 0
+}

@@ -1,0 +1,2 @@
+// Package layout has the tests that say which package may import which.
+package layout

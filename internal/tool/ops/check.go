@@ -1,0 +1,134 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
+)
+
+// A Verdict is what one running binding said of a change before it was written.
+type Verdict struct {
+	BindingID string   `json:"id"`
+	Host      string   `json:"host"`
+	Answered  bool     `json:"answered"`
+	Error     string   `json:"error,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
+
+// Name tells the binding apart, for a person.
+func (v Verdict) Name() string { return bindingName(v.Host, v.BindingID) }
+
+func bindingName(host, id string) string { return fmt.Sprintf("%s (%s)", host, id) }
+
+// check asks the running processes about a planned change, and keeps their verdicts.
+func (r *Result) check(ctx context.Context) error {
+	if err := r.checkSecrets(ctx); err != nil {
+		return err
+	}
+	if r.change.Force {
+		return errs.Invalid(checkLimits(r.change))
+	}
+	verdicts, err := r.config.Check(ctx, effective(r.before, r.change))
+	for _, v := range verdicts {
+		verdict := Verdict{v.BindingID, v.Host, v.Answered, v.Error, v.Warnings}
+		r.Verdicts = append(r.Verdicts, verdict)
+		if !v.Answered || v.Error != "" || len(v.Warnings) > 0 {
+			r.Remarks = append(r.Remarks, verdict)
+		}
+	}
+	if errors.Is(err, rollcall.ErrRejected) {
+		if len(r.change.Set)+len(r.change.Delete) == 0 {
+			return nil // what they refuse is the current revision, which must not keep a key from being marked
+		}
+		return rejection(fmt.Sprintf("config %q: the change was rejected by", r.name), refusals(r.Verdicts))
+	} else if err != nil {
+		return err
+	}
+	r.silent, err = silentOf(ctx, r.config, verdicts)
+	return err
+}
+
+// refusals has a line for each reason, so that a rare one shows among a thousand alike.
+func refusals(verdicts []Verdict) (lines []string) {
+	byReason := map[string][]Verdict{}
+	for _, v := range verdicts {
+		if v.Error != "" {
+			byReason[v.Error] = append(byReason[v.Error], v)
+		}
+	}
+	for reason, alike := range byReason {
+		who := alike[0].Name()
+		if len(alike) > 1 {
+			who += fmt.Sprintf(" and %d more", len(alike)-1)
+		}
+		lines = append(lines, who+": "+reason)
+	}
+	return lines
+}
+
+// checkLimits is what a dry run can tell of a change that nobody is asked about.
+func checkLimits(change rollcall.Change) error {
+	for _, key := range slices.AppendSeq(slices.Concat(change.Delete, change.Secrets), maps.Keys(change.Set)) {
+		if err := limits.CheckName("key", key); err != nil {
+			return err
+		}
+		if len(change.Set[key]) > limits.ValueBytes {
+			return fmt.Errorf("key %q is too large; the limit is %d MiB for a value", key, limits.ValueBytes>>20)
+		}
+	}
+	return nil
+}
+
+// silentOf returns the IDs of the bindings that know how to answer a check and did not.
+func silentOf(ctx context.Context, config *rollcall.Config, verdicts []rollcall.Verdict) (map[string]bool, error) {
+	silent := map[string]bool{}
+	for _, v := range verdicts {
+		if !v.Answered {
+			silent[v.BindingID] = true
+		}
+	}
+	if len(silent) == 0 {
+		return nil, nil
+	}
+	statuses, err := config.Status(ctx)
+	for _, s := range statuses {
+		if knowsNoChecks := s.Process == ""; knowsNoChecks {
+			delete(silent, s.ID)
+		}
+	}
+	return silent, err
+}
+
+// checkSecrets refuses a mark that would hide nothing, even if it is forced: after
+// a slip in it, the value that was meant would be shown.
+func (r *Result) checkSecrets(ctx context.Context) error {
+	known := slices.AppendSeq(slices.Collect(maps.Keys(r.before.Entries)), maps.Keys(r.change.Set))
+	if r.running != nil {
+		known = slices.AppendSeq(known, maps.Keys(r.running.Change.Set))
+	}
+	unknown := func(key string) bool { return !slices.Contains(known, key) }
+	if !slices.ContainsFunc(r.change.Secrets, unknown) {
+		return nil
+	}
+	history, err := r.config.History(ctx) // it shows the values of keys that are gone
+	if err != nil {
+		return err
+	}
+	for _, revision := range history {
+		known = slices.AppendSeq(append(known, revision.Deleted...), maps.Keys(revision.Set))
+	}
+	slices.Sort(known)
+	known = slices.Compact(known)
+	if i := slices.IndexFunc(r.change.Secrets, unknown); i >= 0 {
+		key := r.change.Secrets[i]
+		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, didYouMean(fields.Nearest(key, known)))
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package rollcall
+
+import (
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/caches"
+	"github.com/rollcall/rollcall/internal/config/binder"
+	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/declared"
+	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/presence"
+	"github.com/rollcall/rollcall/internal/registry/lease"
+	"github.com/rollcall/rollcall/internal/saved"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// connect joins the client's mechanisms to the hub, which has the one pub/sub
+// connection and the periodic check. It does no I/O.
+func (c *Client) connect(rdb redis.UniversalClient) {
+	c.link = link.New(c.opts.TTL, c.opts.RefreshInterval, c.log)
+	c.store = store.New(rdb, c.opts.Namespace, store.Host{
+		Life: c.link.Life, Tasks: &c.link.Tasks, Replied: c.link.Contact.Replied,
+		Failed: func(outage error) {
+			if outage != nil {
+				c.link.Contact.Failed(outage)
+			}
+			c.hub.StartChecks() // which tell whether Redis is there, and when it is back
+		},
+	})
+	c.link.Recover = c.store.Recover
+	c.hub = feed.NewHub(c.link, c.store)
+	c.saved = saved.Open(c.opts.StateDir, c.store.DB(), c.opts.Namespace, c.log)
+	startsInOutage := c.saved != nil
+
+	c.presence = presence.NewProcess(c.link, c.store, c.id, c.describe)
+	c.statuses = presence.NewStatuses(c.link, c.store, c.presence.Changed)
+	c.leases = lease.NewKeeper(c.link, c.hub, c.store, lease.Options{WarmUp: c.opts.WarmUp, Postpone: startsInOutage, Changed: c.presence.Changed})
+	c.services.Init(c.link, c.hub, c.store, c.saved, c.newService)
+	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)
+	c.configs = copies.NewSet(c.link, c.hub, c.store, c.saved)
+	c.bindings = &binder.Set{
+		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
+		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,
+	}
+	c.declarations = declared.NewChecker(c.store)
+
+	c.hub.Riders = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}
+	c.hub.Checked = func(result store.RoundResult) {
+		c.services.Checked(result.Due)
+		c.caches.Checked()
+	}
+}
