@@ -28,11 +28,11 @@ var (
 		return binary
 	})
 	released = sync.OnceValues(func() (string, error) {
-		return release.Build(must(os.MkdirTemp(scratch, "release")), "bench/worker")
+		return release.Second.Build(must(os.MkdirTemp(scratch, "release")), "bench/worker")
 	})
 )
 
-// bothVersions returns the release's worker and today's or, having said why, none.
+// bothVersions returns the second release's worker and today's or, having said why, none.
 func bothVersions() (binaries []string) {
 	binary, err := released()
 	if errors.Is(err, release.ErrNoHistory) {

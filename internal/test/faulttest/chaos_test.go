@@ -16,6 +16,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/release"
 	"github.com/rollcall/rollcall/internal/test/release/peer"
 	"github.com/rollcall/rollcall/internal/test/release/puppet/remote"
 	"github.com/rollcall/rollcall/internal/test/testbed"
@@ -61,11 +62,11 @@ func TestChaos(t *testing.T) {
 }
 
 func newChaos(t *testing.T) *chaos {
-	release := peer.Build(t)
+	first := peer.Of(t, release.First)
 	c := &chaos{t: t, random: rand.New(rand.NewPCG(*chaosSeed, 0)), diary: newDiary(t)}
 	c.ledger = newLedger(c.diary)
 	c.canaries = &canaries{ledger: c.ledger, diary: c.diary, byValue: map[string]*canary{}}
-	config := []string{release.User, "repl-diskless-sync-delay 0"}
+	config := []string{first.User, "repl-diskless-sync-delay 0"}
 	c.master, c.standby = redistest.Real(t, config...), redistest.Real(t, config...)
 	c.inspector = redistest.NewProxy(t, c.master.Addr)
 
@@ -78,7 +79,7 @@ func newChaos(t *testing.T) *chaos {
 		c.actors = append(c.actors, a)
 	}
 	for i := range 3 {
-		p := release.Start(t, peer.URL(c.newLink().Addr), rollcall.Options{TTL: chaosTTL})
+		p := first.Start(t, peer.URL(c.newLink().Addr), rollcall.Options{TTL: chaosTTL})
 		p.Bind("app")
 		c.released = append(c.released, &releasedActor{Peer: p, chaos: c, id: fmt.Sprint("released-", i)})
 	}

@@ -2,7 +2,6 @@ package release_test
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,49 +12,14 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/release"
 	"github.com/rollcall/rollcall/internal/test/release/peer"
 	"github.com/rollcall/rollcall/internal/test/release/puppet/remote"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
-
-// A version starts clients of one version.
-type version func(rollcall.Options) *peer.Peer
-
-// A bed is a Redis on which both versions run as the released user.
-type bed struct {
-	*redistest.Server
-	t       *testing.T
-	release *peer.Release
-}
-
-// newBed fails the test if Redis denies a client anything that it needs.
-func newBed(t *testing.T, release *peer.Release) *bed {
+func TestBesideTheReleases(t *testing.T) {
 	t.Parallel()
-	b := &bed{redistest.Real(t, release.User), t, release}
-	t.Cleanup(func() {
-		for _, denied := range regexp.MustCompile(`object[ :](\S+)`).FindAllStringSubmatch(fmt.Sprint(b.Do("ACL", "LOG", 100).Val()), -1) {
-			assert.Contains(t, denied[1], "client", "only go-redis's greeting may be denied")
-		}
-	})
-	return b
-}
-
-func (b *bed) released(opts rollcall.Options) *peer.Peer {
-	return b.release.Start(b.t, peer.URL(b.Addr), opts)
-}
-
-func (b *bed) today(opts rollcall.Options) *peer.Peer { return peer.Today(b.t, peer.URL(b.Addr), opts) }
-
-// node is today for a test that needs more than the released API.
-func (b *bed) node(opts rollcall.Options) *testbed.Node {
-	return testbed.On(b.t, peer.Dial(b.Addr), opts)
-}
-
-func TestBesideTheRelease(t *testing.T) {
-	t.Parallel()
-	release := peer.Build(t)
 	for name, test := range map[string]func(t *testing.T, s *redistest.Server, one, other version){
 		"instances and drains are seen": instancesAreSeen,
 		"a crashed instance is swept":   aCrashedInstanceIsSwept,
@@ -67,41 +31,32 @@ func TestBesideTheRelease(t *testing.T) {
 		"stored data opens whole":       storedDataOpensWhole,
 		"the largest values are read":   theLargestValuesAreRead,
 	} {
-		t.Run(name+"/from the release", func(t *testing.T) {
-			b := newBed(t, release)
-			test(t, b.Server, b.released, b.today)
-		})
-		t.Run(name+"/from today", func(t *testing.T) {
-			b := newBed(t, release)
-			test(t, b.Server, b.today, b.released)
-		})
+		t.Run(name, func(t *testing.T) { bothWays(t, test) })
 	}
-	// What the release does with things that only today's code stores.
+	// What the releases do with things that the first one does not store.
+	for name, test := range map[string]func(*testing.T, *bed){
+		"a warm-up is followed":                  aWarmUpIsFollowed,
+		"a saved copy is written back":           aSavedCopyIsWrittenBack,
+		"a renewed value is no change":           aRenewedValueIsNoChange,
+		"counts agree":                           countsAgree,
+		"a marked secret is learnt":              aMarkedSecretIsLearnt,
+		"an undo is a revision like any other":   anUndoIsARevisionLikeAnyOther,
+		"a deleted config stays deleted":         aDeletedConfigStaysDeleted,
+		"new types are written":                  newTypesAreWritten,
+		"a write to its key ends a canary":       aWriteToItsKeyEndsACanary,
+		"a canary is not written back":           aCanaryIsNotWrittenBack,
+		"a shared config is written and awaited": aSharedConfigIsWrittenAndAwaited,
+	} {
+		t.Run(name, func(t *testing.T) { beside(t, test) })
+	}
+	// The first release takes no part in these.
 	for name, test := range map[string]func(*testing.T, *bed){
 		"a process record is neither swept nor mistaken": aProcessRecordIsNeitherSweptNorMistaken,
-		"a warm-up is followed":                          aWarmUpIsFollowed,
 		"a followed cache is kept and not cleared":       aFollowedCacheIsKeptAndNotCleared,
-		"a saved copy is written back":                   aSavedCopyIsWrittenBack,
-		"a renewed value is no change":                   aRenewedValueIsNoChange,
-		"counts agree":                                   countsAgree,
-		"a marked secret is learnt":                      aMarkedSecretIsLearnt,
-		"an undo is a revision like any other":           anUndoIsARevisionLikeAnyOther,
-		"a deleted config stays deleted":                 aDeletedConfigStaysDeleted,
-		"new types are written":                          newTypesAreWritten,
 		"a check goes unheard":                           aCheckGoesUnheard,
 		"a canary shows only once promoted":              aCanaryShowsOnlyOncePromoted,
-		"a write to its key ends a canary":               aWriteToItsKeyEndsACanary,
-		"a canary is not written back":                   aCanaryIsNotWrittenBack,
-		"a shared config is written and awaited":         aSharedConfigIsWrittenAndAwaited,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newBed(t, release)) })
-	}
-}
-
-func logNoWarning(t *testing.T, peers ...*peer.Peer) {
-	t.Helper()
-	for _, p := range peers {
-		assert.Empty(t, p.Report().Warnings)
+		t.Run(name, func(t *testing.T) { beside(t, test, release.First) })
 	}
 }
 

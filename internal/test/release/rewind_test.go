@@ -16,9 +16,8 @@ import (
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
-func TestConfigsLastBesideTheRelease(t *testing.T) {
+func TestConfigsLastBesideTheReleases(t *testing.T) {
 	t.Parallel()
-	release := peer.Build(t)
 	for name, test := range map[string]func(*testing.T, *bed){
 		"a rewind is mended and the history goes on": aRewindIsMended,
 		"what it overwrote on a slow clock is gone":  whatItOverwroteOnASlowClockIsGone,
@@ -27,7 +26,7 @@ func TestConfigsLastBesideTheRelease(t *testing.T) {
 		"it reads a huge write and its history":      itReadsAHugeWrite,
 		"it uses the name of a deleted config":       itUsesADeletedName,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newBed(t, release)) })
+		t.Run(name, func(t *testing.T) { beside(t, test) })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"flag"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +27,24 @@ import (
 func Main(m *testing.M) {
 	logging.Disable()
 	_ = flag.Set("test.parallel", "6") // most tests wait; the command line can still override it
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(exitCode int) {
+		for _, cleanUp := range atExit {
+			cleanUp()
+		}
+		os.Exit(exitCode)
+	}))
+}
+
+var (
+	atExitMu sync.Mutex
+	atExit   []func()
+)
+
+// AtExit has [Main] call cleanUp after the last test, for what several tests share.
+func AtExit(cleanUp func()) {
+	atExitMu.Lock()
+	defer atExitMu.Unlock()
+	atExit = append(atExit, cleanUp)
 }
 
 // A Node stands for one process.

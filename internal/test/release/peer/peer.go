@@ -1,18 +1,13 @@
-// Package peer gives tests clients of the released version, each in a process of its
-// own, and clients of today's version behind the same methods.
+// Package peer gives tests the clients and commands of the released versions, each in
+// a process of its own, and those of today's version behind the same methods.
 package peer
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"net/rpc"
 	"net/rpc/jsonrpc"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,34 +19,9 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
-	"github.com/rollcall/rollcall/internal/test/release"
 	"github.com/rollcall/rollcall/internal/test/release/puppet/remote"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
-
-// A Release is the released version, built.
-type Release struct {
-	User string // the line of redis.conf for the user that it documents: rollcall, with PASSWORD
-
-	binary string
-}
-
-// Build takes a few seconds, so subtests should share its result. Without git
-// history it skips the test or, with CI=true, fails it.
-func Build(t testing.TB) *Release {
-	t.Helper()
-	dir := t.TempDir()
-	binary, err := release.Build(dir, "internal/test/release/puppet")
-	if errors.Is(err, release.ErrNoHistory) && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
-	page, err := os.ReadFile(filepath.Join(dir, "docs", "operations.md"))
-	require.NoError(t, err)
-	rules := regexp.MustCompile(`(?m)^ACL SETUSER (.*)$`).FindSubmatch(page)
-	require.NotNil(t, rules)
-	return &Release{User: "user " + string(rules[1]), binary: binary}
-}
 
 // URL is for [Release.User] on the server at addr.
 func URL(addr string) string { return "redis://rollcall:PASSWORD@" + addr }
@@ -59,24 +29,6 @@ func URL(addr string) string { return "redis://rollcall:PASSWORD@" + addr }
 // Dial returns a go-redis client for [Release.User].
 func Dial(addr string) *redis.Client {
 	return redis.NewClient(&redis.Options{Addr: addr, Username: "rollcall", Password: "PASSWORD"})
-}
-
-// Start starts a released client. It ends with the test.
-func (r *Release) Start(t testing.TB, redisURL string, opts rollcall.Options) *Peer {
-	t.Helper()
-	encoded, err := json.Marshal(opts)
-	require.NoError(t, err)
-	cmd := exec.Command(r.binary, redisURL, string(encoded))
-	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	return newPeer(t, struct {
-		io.Reader
-		io.WriteCloser
-	}{stdout, stdin}, func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 }
 
 // Today is like [Release.Start] for today's version, which runs in this process.

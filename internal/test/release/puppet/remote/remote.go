@@ -1,5 +1,5 @@
 // Package remote offers a rollcall client over net/rpc. It compiles against the
-// release as well as today's code, so it may use only the released API.
+// releases as well as today's code, so it may use only their API.
 package remote
 
 import (
