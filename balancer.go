@@ -166,8 +166,6 @@ func keyOf(ctx context.Context) string {
 	return key
 }
 
-func hasKey(ctx context.Context) bool { return keyOf(ctx) != "" }
-
 // ConsistentHash sends the calls with one [WithKey] key to one instance, the same
 // in every process, and shares keys out by weight. When an instance comes or goes,
 // only its own keys move. Without a key, or with an empty one, it picks as [Random].

@@ -123,7 +123,7 @@ type Client struct {
 	statuses *presence.Statuses
 	presence *presence.Process
 
-	calls        health.Ledger[*Endpoint]
+	calls        health.Monitors[*Endpoint]
 	declarations *declared.Checker
 
 	closeOnce sync.Once

@@ -90,7 +90,7 @@ func (c *Client) NewPool(service string, isDown func(Instance) bool) *Pool {
 
 // initPool makes p the empty Pool of one of the client's services.
 func (c *Client) initPool(p *Pool, service string) {
-	p.monitor = &health.Monitor[*Endpoint]{Service: service, Ledger: &c.calls, Changed: c.presence.Changed}
+	p.monitor = &health.Monitor[*Endpoint]{Service: service, All: &c.calls, Changed: c.presence.Changed}
 	if c.opts.KeepOutliers {
 		p.monitor.KeepOutliers()
 	}
@@ -98,7 +98,7 @@ func (c *Client) initPool(p *Pool, service string) {
 }
 
 func (p *Pool) init(b Balancer, log *slog.Logger) {
-	p.balancer, p.monitor.Log, p.monitor.Keyed = b, log, hasKey
+	p.balancer, p.monitor.Log, p.monitor.Key = b, log, keyOf
 	p.monitor.Record = func(e *Endpoint) *health.Record {
 		if e.Draining {
 			return nil

@@ -62,7 +62,7 @@ func (a *Attempt[E]) End(err error) {
 		a.monitor.Rebuild()
 	}
 	if counted != NotSent && a.monitor.hooked() {
-		a.monitor.Ledger.tell(a.ctx, a.monitor.Log, a.endpoint, call.Took, shown(counted, err))
+		a.monitor.All.tell(a.ctx, a.monitor.Log, a.endpoint, call.Took, shown(counted, err))
 	}
 }
 
@@ -82,7 +82,7 @@ func (a *Attempt[E]) outcome(err error) Outcome {
 		return NotSent
 	case errors.Is(err, ErrAbandoned):
 		return Abandoned
-	case errors.Is(err, context.Canceled), errors.Is(err, ErrInternal) && a.monitor.Keyed(a.ctx):
+	case errors.Is(err, context.Canceled), errors.Is(err, ErrInternal) && a.monitor.Key(a.ctx) != "":
 		return Ignored
 	case errors.Is(err, ErrInternal):
 		return Erred

@@ -18,12 +18,12 @@ func Now() time.Duration { return time.Since(processStart) + 1<<62 }
 type Monitor[E any] struct {
 	Service string
 	Log     *slog.Logger
-	Record  func(E) *Record            // nil for an endpoint that takes no calls
-	Keyed   func(context.Context) bool // reports whether a call has a hash key
-	Rebuild func()                     // asks the pool to Review and Publish again
+	Record  func(E) *Record              // nil for an endpoint that takes no calls
+	Key     func(context.Context) string // returns a call's hash key, if it has one
+	Rebuild func()                       // asks the pool to Review and Publish again
 
 	// Both are nil for a pool that belongs to no client.
-	Ledger  *Ledger[E]
+	All     *Monitors[E]
 	Changed func() // is told when what is aside or called has changed
 
 	group           Group
@@ -94,13 +94,13 @@ func (m *Monitor[E]) Admit(r *Record, now time.Duration) bool {
 	return !r.Reason().Aside() || m.group.Admit(r, now)
 }
 
-// Publish puts the endpoints of the last Review in the Ledger, and logs those that
+// Publish puts the endpoints of the last Review in All, and logs those that
 // have gone aside or come back.
 func (m *Monitor[E]) Publish(endpoints []E) {
-	if m.Ledger == nil {
+	if m.All == nil {
 		return
 	}
-	m.Ledger.list(m, endpoints)
+	m.All.list(m, endpoints)
 	aside, changed := 0, false
 	for _, r := range m.records {
 		if changed = r.announce(m.Log) || changed; r.announced.Aside() {
@@ -130,12 +130,12 @@ func (r *Record) announce(log *slog.Logger) bool {
 }
 
 // AwaitsFirstCall reports whether NoteCall has anything left to do.
-func (m *Monitor[E]) AwaitsFirstCall() bool { return m.Ledger != nil && !m.called.Load() }
+func (m *Monitor[E]) AwaitsFirstCall() bool { return m.All != nil && !m.called.Load() }
 
 // NoteCall counts the service among the called.
 func (m *Monitor[E]) NoteCall() {
 	if !m.called.Swap(true) {
-		m.Ledger.noteCalled(m)
+		m.All.noteCalled(m)
 		m.Changed()
 	}
 }
@@ -144,7 +144,7 @@ func (m *Monitor[E]) NoteCall() {
 func (m *Monitor[E]) Stop() {
 	m.stopped.Store(true)
 	m.replaceTimer(nil)
-	if wasCalled := m.Ledger.forget(m); wasCalled {
+	if wasCalled := m.All.forget(m); wasCalled {
 		m.Changed()
 	}
 }
@@ -152,4 +152,4 @@ func (m *Monitor[E]) Stop() {
 // Stopped reports whether Stop has been called.
 func (m *Monitor[E]) Stopped() bool { return m.stopped.Load() }
 
-func (m *Monitor[E]) hooked() bool { return m.Ledger != nil && m.Ledger.hooks.Load() != nil }
+func (m *Monitor[E]) hooked() bool { return m.All != nil && m.All.hooks.Load() != nil }

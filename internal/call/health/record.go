@@ -7,8 +7,8 @@
 //
 // A Group and its Records make those decisions. They read no clock and start no
 // timer: times are given to them, as positive offsets on any monotonic clock. A
-// Monitor runs a Group in real time, an Attempt is one call under a Monitor, and a
-// Ledger joins a client's Monitors. A good call on a serving instance takes no lock.
+// Monitor runs a Group in real time, an Attempt is one call under a Monitor, and
+// Monitors joins those of one client. A good call on a serving instance takes no lock.
 package health
 
 import (

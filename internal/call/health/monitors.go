@@ -12,9 +12,9 @@ import (
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
-// A Ledger joins the Monitors of one client: what it may call, what it has
+// Monitors are all those of one client: what it may call, what it has
 // called, and who wants to hear of each call. The zero value is ready.
-type Ledger[E any] struct {
+type Monitors[E any] struct {
 	hooks atomic.Pointer[[]*hook[E]] // never changed, only replaced; nil for none
 
 	mu     sync.Mutex          // never held while code outside this package runs
@@ -28,35 +28,35 @@ type hook[E any] struct {
 }
 
 // Hook has fn called at the end of each Attempt, until stop.
-func (l *Ledger[E]) Hook(fn func(ctx context.Context, endpoint E, took time.Duration, err error)) (stop func()) {
+func (all *Monitors[E]) Hook(fn func(ctx context.Context, endpoint E, took time.Duration, err error)) (stop func()) {
 	added := &hook[E]{fn: fn}
-	l.editHooks(func(hooks []*hook[E]) []*hook[E] { return append(hooks, added) })
+	all.editHooks(func(hooks []*hook[E]) []*hook[E] { return append(hooks, added) })
 	return func() {
-		l.editHooks(func(hooks []*hook[E]) []*hook[E] {
+		all.editHooks(func(hooks []*hook[E]) []*hook[E] {
 			return slices.DeleteFunc(hooks, func(h *hook[E]) bool { return h == added })
 		})
 	}
 }
 
-func (l *Ledger[E]) editHooks(edit func([]*hook[E]) []*hook[E]) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if hooks := edit(slices.Clone(l.currentHooks())); len(hooks) == 0 {
-		l.hooks.Store(nil)
+func (all *Monitors[E]) editHooks(edit func([]*hook[E]) []*hook[E]) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if hooks := edit(slices.Clone(all.currentHooks())); len(hooks) == 0 {
+		all.hooks.Store(nil)
 	} else {
-		l.hooks.Store(&hooks)
+		all.hooks.Store(&hooks)
 	}
 }
 
-func (l *Ledger[E]) currentHooks() []*hook[E] {
-	if hooks := l.hooks.Load(); hooks != nil {
+func (all *Monitors[E]) currentHooks() []*hook[E] {
+	if hooks := all.hooks.Load(); hooks != nil {
 		return *hooks
 	}
 	return nil
 }
 
-func (l *Ledger[E]) tell(ctx context.Context, log *slog.Logger, endpoint E, took time.Duration, err error) {
-	for _, h := range l.currentHooks() {
+func (all *Monitors[E]) tell(ctx context.Context, log *slog.Logger, endpoint E, took time.Duration, err error) {
+	for _, h := range all.currentHooks() {
 		failure := errs.Contain(func() error {
 			h.fn(ctx, endpoint, took, err)
 			return nil
@@ -67,24 +67,24 @@ func (l *Ledger[E]) tell(ctx context.Context, log *slog.Logger, endpoint E, took
 	}
 }
 
-func (l *Ledger[E]) list(m *Monitor[E], endpoints []E) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (all *Monitors[E]) list(m *Monitor[E], endpoints []E) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
 	if len(endpoints) == 0 || m.Stopped() {
-		delete(l.lists, m)
+		delete(all.lists, m)
 		return
 	}
-	if l.lists == nil {
-		l.lists = map[*Monitor[E]][]E{}
+	if all.lists == nil {
+		all.lists = map[*Monitor[E]][]E{}
 	}
-	l.lists[m] = endpoints
+	all.lists[m] = endpoints
 }
 
 // Each calls fn with the endpoints of every pool. A service may have several pools.
-func (l *Ledger[E]) Each(fn func(service string, endpoint E)) {
-	l.mu.Lock()
-	lists := maps.Clone(l.lists)
-	l.mu.Unlock()
+func (all *Monitors[E]) Each(fn func(service string, endpoint E)) {
+	all.mu.Lock()
+	lists := maps.Clone(all.lists)
+	all.mu.Unlock()
 	for m, endpoints := range lists {
 		for _, e := range endpoints {
 			fn(m.Service, e)
@@ -92,23 +92,23 @@ func (l *Ledger[E]) Each(fn func(service string, endpoint E)) {
 	}
 }
 
-func (l *Ledger[E]) noteCalled(m *Monitor[E]) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.called == nil {
-		l.called = map[string]struct{}{}
+func (all *Monitors[E]) noteCalled(m *Monitor[E]) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.called == nil {
+		all.called = map[string]struct{}{}
 	}
 	if !m.Stopped() {
-		l.called[m.Service] = struct{}{}
+		all.called[m.Service] = struct{}{}
 	}
 }
 
-func (l *Ledger[E]) forget(m *Monitor[E]) (wasCalled bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, wasCalled = l.called[m.Service]
-	delete(l.lists, m)
-	delete(l.called, m.Service)
+func (all *Monitors[E]) forget(m *Monitor[E]) (wasCalled bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	_, wasCalled = all.called[m.Service]
+	delete(all.lists, m)
+	delete(all.called, m.Service)
 	return wasCalled
 }
 
@@ -117,13 +117,13 @@ func (l *Ledger[E]) forget(m *Monitor[E]) (wasCalled bool) {
 const mostWithoutInstances = 100
 
 // Called returns the services that have been picked from, sorted.
-func (l *Ledger[E]) Called() []string {
-	l.mu.Lock()
-	called, hasInstances := slices.Collect(maps.Keys(l.called)), map[string]bool{}
-	for m := range l.lists {
+func (all *Monitors[E]) Called() []string {
+	all.mu.Lock()
+	called, hasInstances := slices.Collect(maps.Keys(all.called)), map[string]bool{}
+	for m := range all.lists {
 		hasInstances[m.Service] = true
 	}
-	l.mu.Unlock()
+	all.mu.Unlock()
 	slices.Sort(called)
 	var kept []string
 	without := 0
