@@ -1,0 +1,51 @@
+// Package baggage reads and writes a call's lane in the W3C baggage header.
+//
+// Module rollcallgrpc imports it, and may be older than the root module beside it.
+// So these names and signatures stay as they are.
+package baggage
+
+import (
+	"net/url"
+	"strings"
+)
+
+// Header is the name as net/http spells it. gRPC's metadata takes any case.
+const Header = "Baggage"
+
+const laneKey = "rollcall-lane"
+
+// Lane returns the lane in the header's values, or "". Of several, the last counts.
+func Lane(values []string) (lane string) {
+	for _, value := range values {
+		for member := range strings.SplitSeq(value, ",") {
+			if encoded, isLane := cutLane(member); isLane {
+				lane, _ = url.PathUnescape(encoded) // a malformed one is none
+			}
+		}
+	}
+	return lane
+}
+
+// WithLane returns one value for the header that has the other members of values,
+// and lane unless that is empty.
+func WithLane(values []string, lane string) string {
+	var members []string
+	for _, value := range values {
+		for member := range strings.SplitSeq(value, ",") {
+			if _, isLane := cutLane(member); !isLane && strings.TrimSpace(member) != "" {
+				members = append(members, strings.TrimSpace(member))
+			}
+		}
+	}
+	if lane != "" {
+		members = append(members, laneKey+"="+url.PathEscape(lane))
+	}
+	return strings.Join(members, ",")
+}
+
+// cutLane reads a member, which is KEY=VALUE and then any properties, each after a semicolon.
+func cutLane(member string) (encoded string, isLane bool) {
+	pair, _, _ := strings.Cut(member, ";")
+	key, value, _ := strings.Cut(pair, "=")
+	return strings.TrimSpace(value), strings.TrimSpace(key) == laneKey
+}
