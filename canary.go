@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
@@ -41,11 +42,11 @@ type Canary struct {
 
 	config *Config
 	id     string
-	change *store.Draft
+	change *model.Change
 }
 
-func (c *Config) canaryOf(k *store.Canary, change *store.Draft) *Canary {
-	return &Canary{ID: k.ID, Change: changeOf(change), Target: Target(k.Target), Started: k.Started, config: c, id: k.ID, change: change}
+func (c *Config) canaryOf(k *store.Canary, change *model.Change) *Canary {
+	return &Canary{ID: k.ID, Change: Change(change.Clone()), Target: Target(k.Target), Started: k.Started, config: c, id: k.ID, change: change}
 }
 
 // StartCanary puts change into effect on target, and makes no revision. A target
@@ -55,9 +56,9 @@ func (c *Config) canaryOf(k *store.Canary, change *store.Draft) *Canary {
 // gives [ErrConflict] if the config has a canary, and [ErrInvalid] for an empty change,
 // an empty target, or one that matches no running binding.
 func (c *Config) StartCanary(ctx context.Context, change Change, target Target) (*Canary, error) {
-	k, draft := &store.Canary{Target: target.stored()}, change.draft()
+	k, tried := &store.Canary{Target: target.stored()}, model.Change(change).Clone()
 	err := c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
-		if len(draft.Keys()) == 0 {
+		if len(tried.Keys()) == 0 {
 			return receipt, errs.New(ErrInvalid, "the canary's change sets and deletes no key")
 		}
 		fleet, err := c.c.store.ReadFleet(ctx, c.name)
@@ -67,8 +68,8 @@ func (c *Config) StartCanary(ctx context.Context, change Change, target Target) 
 		if k.Chosen, err = rollout.Choose(fleet, k.Target, nil); err != nil {
 			return receipt, errs.Invalid(err)
 		}
-		err = c.send(ctx, change, func(w store.Write) (err error) {
-			receipt, err = c.c.store.StartCanary(ctx, c.name, w, draft, k)
+		err = c.send(ctx, tried, func(schemasVersion string) (err error) {
+			receipt, err = c.c.store.StartCanary(ctx, c.name, tried, schemasVersion, k)
 			return err
 		})
 		return receipt, err
@@ -76,7 +77,8 @@ func (c *Config) StartCanary(ctx context.Context, change Change, target Target) 
 	if err != nil {
 		return nil, err
 	}
-	return c.canaryOf(k, draft), nil
+	tried.IfVersion = ""
+	return c.canaryOf(k, &tried), nil
 }
 
 // changeCanary makes a write, and returns when this client's own bindings have seen it.
@@ -110,7 +112,7 @@ func (c *Config) Canary(ctx context.Context) (*Canary, error) {
 	} else if err != nil {
 		return nil, c.wrap(err)
 	}
-	return c.canaryOf(k, change.Draft), nil
+	return c.canaryOf(k, change.Change), nil
 }
 
 // check returns why no method may start, in the error's final form.
@@ -186,12 +188,12 @@ func (k *Canary) Promote(ctx context.Context) (revision int64, err error) {
 	if err := k.check(); err != nil {
 		return 0, err
 	}
-	c, change := k.config, changeOf(k.change)
+	c, change := k.config, *k.change
 	err = c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
 		err = c.driver().Promote(ctx, k.id, func(now *store.Canary, tag string) error {
 			change.IfVersion = tag
-			return c.send(ctx, change, func(w store.Write) (err error) {
-				revision, receipt, err = c.c.store.Promote(ctx, c.name, w, now)
+			return c.send(ctx, change, func(schemasVersion string) (err error) {
+				revision, receipt, err = c.c.store.Promote(ctx, c.name, change, schemasVersion, now)
 				return err
 			})
 		})

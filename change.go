@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"unicode/utf8"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -40,38 +37,6 @@ type Change struct {
 	Force bool
 }
 
-func (ch Change) check() error {
-	bytes := 0
-	for key, value := range ch.Set {
-		if err := limits.CheckName("key", key); err != nil {
-			return err
-		}
-		if len(value) > limits.ValueBytes {
-			return fmt.Errorf("key %q: the value has %d bytes; the limit is 4 MiB", key, len(value))
-		}
-		bytes += len(value)
-	}
-	for _, key := range ch.Delete {
-		if _, both := ch.Set[key]; both {
-			return fmt.Errorf("key %q is both set and deleted", key)
-		}
-		if err := limits.CheckName("key", key); err != nil {
-			return err
-		}
-	}
-	for _, key := range ch.Secrets {
-		if err := limits.CheckName("key", key); err != nil {
-			return err
-		}
-	}
-	for _, note := range []string{ch.Author, ch.Comment} {
-		if len(note) > limits.NoteBytes || !utf8.ValidString(note) {
-			return errors.New("the author and the comment must each be UTF-8 of at most 4 KiB")
-		}
-	}
-	return store.CheckConfigSize(int64(max(len(ch.Set), len(ch.Delete), len(ch.Secrets))), int64(bytes))
-}
-
 // Set is Apply for one key.
 func (c *Config) Set(ctx context.Context, key, value string) error {
 	_, err := c.Apply(ctx, Change{Set: map[string]string{key: value}})
@@ -89,8 +54,8 @@ func (c *Config) Set(ctx context.Context, key, value string) error {
 func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err error) {
 	write := c.c.hub.BeginWrite(c.feed())
 	var receipt store.Receipt
-	err = c.send(ctx, change, func(w store.Write) (err error) {
-		revision, receipt, err = c.c.store.Apply(ctx, c.name, w)
+	err = c.send(ctx, model.Change(change), func(schemasVersion string) (err error) {
+		revision, receipt, err = c.c.store.Apply(ctx, c.name, model.Change(change), schemasVersion)
 		return err
 	})
 	if err != nil {
@@ -101,26 +66,12 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 	return revision, nil
 }
 
-// send checks change, and hands it to a call of the store, perhaps more than once.
-func (c *Config) send(ctx context.Context, change Change, call func(store.Write) error) error {
-	change.Delete, change.Secrets = sortedSet(change.Delete), sortedSet(change.Secrets)
-	if err := cmp.Or(c.check(), errs.Invalid(change.check())); err != nil {
+// send checks change, and makes a call of the store for it, perhaps more than once.
+func (c *Config) send(ctx context.Context, change model.Change, call func(schemasVersion string) error) error {
+	if err := cmp.Or(c.check(), change.Validate()); err != nil {
 		return err
 	}
-	w := store.Write{
-		Token: store.NewToken(), Set: change.Set, Delete: change.Delete, Secrets: change.Secrets, IfTag: change.IfVersion,
-		Declared: store.Unchecked, Author: change.Author, Comment: change.Comment, Undoes: change.Undoes,
-	}
-	if change.Force {
-		return writeError(call(w))
-	}
-	return writeError(c.c.declarations.Send(ctx, c.name, w, call))
-}
-
-func sortedSet(keys []string) []string {
-	keys = slices.Clone(keys)
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return writeError(c.c.declarations.Send(ctx, c.name, change, call))
 }
 
 // writeError gives the store's refusal of a write its kind.
@@ -130,8 +81,6 @@ func writeError(err error) error {
 		return errs.New(ErrConflict, "it has changed since that version was read; read it again")
 	case errors.Is(err, store.ErrBound):
 		return errs.New(ErrConflict, "a running process binds it; stop that first")
-	case errors.Is(err, store.ErrLimit):
-		return errs.Invalid(err)
 	}
 	return err
 }

@@ -2,11 +2,10 @@ package rollcall
 
 import (
 	"context"
-	"maps"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Verdict is what one running [Binding] would make of a change. It holds no secret.
@@ -28,14 +27,15 @@ type Verdict struct {
 // where [Config.Apply] would, and with [ErrInvalid] if change unsets a key that the
 // newest build requires. Checks may run side by side, and beside a canary.
 func (c *Config) Check(ctx context.Context, change Change) ([]Verdict, error) {
-	err := c.send(ctx, change, func(w store.Write) error { return c.c.store.Try(ctx, c.name, w) })
+	asked := model.Change(change)
+	err := c.send(ctx, asked, func(schemasVersion string) error { return c.c.store.Try(ctx, c.name, asked, schemasVersion) })
 	if err == nil && !change.Force {
 		err = c.keepsRequired(ctx, change.Delete)
 	}
 	if err != nil {
 		return nil, c.wrap(err)
 	}
-	ballots, err := c.driver().Ask(ctx, change.draft())
+	ballots, err := c.driver().Ask(ctx, &asked)
 	var verdicts []Verdict
 	for _, b := range ballots {
 		verdicts = append(verdicts, Verdict{BindingID: b.BindingID, Host: b.Host, Answered: b.Answered, Error: b.Error, Warnings: b.Warnings})
@@ -49,29 +49,13 @@ func (c *Config) keepsRequired(ctx context.Context, unset []string) error {
 		return nil
 	}
 	overview, err := c.c.store.ReadOverview(ctx, c.name, false)
-	if err != nil || len(overview.Shapes) == 0 {
+	if err != nil || len(overview.Schemas) == 0 {
 		return err
 	}
-	for _, d := range overview.Shapes[0].Keys {
+	for _, d := range overview.Schemas[0].Keys {
 		if d.Required && overview.Config.Values[d.Key].IsSet && slices.Contains(unset, d.Key) {
 			return errs.New(ErrInvalid, "key %q is required: it has no default, so no process could start without it", d.Key)
 		}
 	}
 	return nil
-}
-
-// draft returns a copy of ch that shares nothing with it.
-func (ch Change) draft() *store.Draft {
-	return &store.Draft{
-		Set: maps.Clone(ch.Set), Delete: slices.Clone(ch.Delete), Secrets: slices.Clone(ch.Secrets),
-		Author: ch.Author, Comment: ch.Comment, Undoes: ch.Undoes, Force: ch.Force,
-	}
-}
-
-// changeOf is the reverse of [Change.draft].
-func changeOf(d *store.Draft) Change {
-	return Change{
-		Set: maps.Clone(d.Set), Delete: slices.Clone(d.Delete), Secrets: slices.Clone(d.Secrets),
-		Author: d.Author, Comment: d.Comment, Undoes: d.Undoes, Force: d.Force,
-	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/rollcall/rollcall/internal/config/copies"
 	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // ConfigState is a config at one revision.
@@ -42,19 +42,19 @@ func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 		return ConfigState{}, c.wrap(err)
 	}
 	stored, entries := overview.Config, map[string]Entry{}
-	for key, declarations := range declared.By(overview.Shapes) {
+	for key, declarations := range declared.By(overview.Schemas) {
 		d := declarations[0]
 		entries[key] = Entry{Value: d.Default, Default: d.Default, Type: fields.DisplayName(d.Type)}
 	}
 	for key, value := range stored.Values {
 		if entry, isDeclared := entries[key]; isDeclared || value.IsSet {
-			if entry.Revision = value.Stamp.Revision(); value.IsSet {
+			if entry.Revision = value.Write.Revision(); value.IsSet {
 				entry.Value, entry.IsSet = value.Text, true
 			}
 			entries[key] = entry
 		}
 	}
-	for key := range stored.Secrets {
+	for _, key := range stored.SecretKeys() {
 		// Also one that is neither set nor declared now: History may hold its values.
 		entry := entries[key]
 		entry.Secret = true
@@ -73,11 +73,11 @@ func (c *Config) Watch(ctx context.Context) (<-chan ConfigState, error) {
 	if err := c.check(); err != nil {
 		return nil, c.wrap(err)
 	}
-	states, err := copies.Watch(ctx, c.c.configs, c.name, func(stored *store.Config) ConfigState {
+	states, err := copies.Watch(ctx, c.c.configs, c.name, func(stored *model.Config) ConfigState {
 		entries := make(map[string]Entry, len(stored.Values))
 		for key, value := range stored.Values {
 			if value.IsSet {
-				entries[key] = Entry{Value: value.Text, IsSet: true, Secret: stored.Secrets[key], Revision: value.Stamp.Revision()}
+				entries[key] = Entry{Value: value.Text, IsSet: true, Secret: stored.IsSecret(key), Revision: value.Write.Revision()}
 			}
 		}
 		return ConfigState{Revision: stored.Revision, Version: stored.Tag, Entries: entries}
@@ -114,9 +114,9 @@ func (c *Config) History(ctx context.Context) ([]Revision, error) {
 	return revisions, nil
 }
 
-func (c *Config) history(ctx context.Context) (store.History, error) {
+func (c *Config) history(ctx context.Context) (model.History, error) {
 	if err := c.check(); err != nil {
-		return store.History{}, c.wrap(err)
+		return model.History{}, c.wrap(err)
 	}
 	history, err := c.c.store.ReadHistory(ctx, c.name)
 	return history, c.wrap(err)

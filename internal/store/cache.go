@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // An Invalidation is the change in a cache's event.
@@ -29,9 +31,9 @@ func DecodeInvalidation(change []string) Invalidation {
 // Invalidate publishes an invalidation.
 func (s *Store) Invalidate(ctx context.Context, cache string, inv Invalidation) (Receipt, error) {
 	if inv.All {
-		return s.writeCache(ctx, cache, pack(inv.Origin, "all"))
+		return s.writeCache(ctx, cache, wire.Pack(inv.Origin, "all"))
 	}
-	return s.writeCache(ctx, cache, pack(inv.Origin, "keys")+pack(inv.Keys...))
+	return s.writeCache(ctx, cache, wire.Pack(inv.Origin, "keys")+wire.Pack(inv.Keys...))
 }
 
 // OpenCache returns a cache's version, and gives it one if it has none.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // call returns when ctx ends, which go-redis does not: it ignores deadlines by
@@ -75,7 +77,7 @@ func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Tim
 		return time.Time{}, err
 	}
 	now, err := clock.Slice()
-	return time.Unix(integer(reply(now).text(0)), 1000*integer(reply(now).text(1))), err
+	return time.Unix(wire.Integer(reply(now).text(0)), 1000*wire.Integer(reply(now).text(1))), err
 }
 
 // pipeline borrows a connection of the main pool where it can. go-redis would use

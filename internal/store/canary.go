@@ -6,12 +6,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const kindCanary Kind = "canary"
@@ -53,44 +54,37 @@ type Canary struct {
 
 // A CanaryChange is what a canary lays over the stable values.
 type CanaryChange struct {
-	*Draft
+	*model.Change
 	ID string // the canary's
 
-	base map[string]Stamp // of each key, when the canary started
+	base map[string]model.Write // of each key, when the canary started
 }
 
 // SupersededIn reports whether a write has changed one of the keys since the canary
 // started. That ends it, and readers must find out so: the first release's scripts
 // know of no canary.
-func (k *CanaryChange) SupersededIn(config *Config) bool {
-	for key, stamp := range k.base {
-		if config.Values[key].Stamp.Write() != stamp.Write() {
+func (k *CanaryChange) SupersededIn(config *model.Config) bool {
+	for key, write := range k.base {
+		if config.Values[key].Write.ID() != write.ID() {
 			return true
 		}
 	}
 	return false
 }
 
-// CanaryID returns the ID of the canary that is marked as running, or "".
-func (c *Config) CanaryID() string { return canaryID(c.Canary) }
-
-func canaryID(mark string) string {
-	id, _, _ := strings.Cut(mark, " ")
-	return id
-}
-
 func (s *Store) runCanary(ctx context.Context, script *redis.Script, name string, args ...any) (reply, error) {
 	return s.runConfig(ctx, script, name, NewToken(), []string{s.key(kindCanary, name)}, args...)
 }
 
-func (k *Canary) packChosen() string { return pack(slices.Collect(maps.Keys(k.Chosen))...) }
+func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys(k.Chosen))...) }
 
-// StartCanary starts w, which must hold change, as a canary whose ID is w's token.
-// It fails where Apply would, and marks w's secrets at once.
-func (s *Store) StartCanary(ctx context.Context, name string, w Write, change *Draft, k *Canary) (Receipt, error) {
-	own := append([]string{encodeJSON(k.Target), k.packChosen()}, change.pieces()...)
+// StartCanary starts change as a canary, and gives k its ID and its time. It fails
+// where Apply would, and marks the change's secrets at once.
+func (s *Store) StartCanary(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (Receipt, error) {
+	w := newWrite(change, schemasVersion)
+	own := append([]string{wire.JSON(k.Target), k.packChosen()}, chunksOf(change)...)
 	started, receipt, err := s.applyWith(ctx, startCanaryScript, name, w, []string{s.key(kindCanary, name)}, own...)
-	k.ID, k.Started = w.Token, time.UnixMilli(started)
+	k.ID, k.Started = w.token, time.UnixMilli(started)
 	return receipt, err
 }
 
@@ -102,8 +96,8 @@ func (s *Store) ReadCanary(ctx context.Context, name, process string) (*Canary, 
 		return nil, err
 	}
 	k := &Canary{
-		ID: canaryID(r.text(0)), mark: r.text(0), Chosen: map[string]bool{},
-		Started: time.UnixMilli(integer(r.text(1))), pieces: int(integer(r.text(3))),
+		ID: model.CanaryID(r.text(0)), mark: r.text(0), Chosen: map[string]bool{},
+		Started: time.UnixMilli(wire.Integer(r.text(1))), pieces: int(wire.Integer(r.text(3))),
 	}
 	k.Over = json.Unmarshal([]byte(r.text(2)), &k.Target) != nil
 	for i := range r.list(4) {
@@ -119,19 +113,19 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HMGet(ctx, key, "base") }); err != nil {
 		return nil, err
 	}
-	draft, err := s.readDraft(ctx, key, k.ID, k.pieces) // which shows that the base was k's too
+	stored, err := s.readChange(ctx, key, k.ID, k.pieces) // which shows that the base was k's too
 	if errors.Is(err, ErrMissing) {
 		return nil, ErrCanaryEnded
 	} else if err != nil {
 		return nil, err
 	}
-	items, ok := unpack(reply(fields.Val()).text(0))
+	items, ok := wire.Unpack(reply(fields.Val()).text(0))
 	if !ok || len(items)%2 != 0 {
-		return nil, errCorruptDraft
+		return nil, model.ErrCorruptChange
 	}
-	change := &CanaryChange{Draft: draft, ID: k.ID, base: map[string]Stamp{}}
+	change := &CanaryChange{Change: stored, ID: k.ID, base: map[string]model.Write{}}
 	for pair := range slices.Chunk(items, 2) {
-		change.base[pair[0]] = Stamp(pair[1])
+		change.base[pair[0]] = model.Write(pair[1])
 	}
 	return change, nil
 }
@@ -139,17 +133,17 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 // Retarget stores k's Target and Chosen. It gives ErrConflict if someone else has
 // retargeted k since it was read.
 func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, error) {
-	r, err := s.runCanary(ctx, retargetScript, name, k.ID, k.mark, encodeJSON(k.Target), k.packChosen())
+	r, err := s.runCanary(ctx, retargetScript, name, k.ID, k.mark, wire.JSON(k.Target), k.packChosen())
 	if err != nil {
 		return Receipt{}, err
 	}
 	return r.receipt()
 }
 
-// Promote applies w, which must hold k's change, and ends k in the same step. It
+// Promote applies change, which must be k's, and ends k in the same step. It
 // gives ErrConflict if k has been retargeted since it was read.
-func (s *Store) Promote(ctx context.Context, name string, w Write, k *Canary) (int64, Receipt, error) {
-	return s.applyWith(ctx, promoteScript, name, w, []string{s.key(kindCanary, name)}, k.ID, k.mark)
+func (s *Store) Promote(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (int64, Receipt, error) {
+	return s.applyWith(ctx, promoteScript, name, newWrite(change, schemasVersion), []string{s.key(kindCanary, name)}, k.ID, k.mark)
 }
 
 // EndCanary clears away the canary of that ID. It gives ErrCanaryEnded unless that was still running.

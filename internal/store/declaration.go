@@ -3,14 +3,15 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -18,41 +19,19 @@ const (
 	declarationKept       = 7 * 24 * time.Hour
 )
 
-// A Declaration is one key as a struct binds it.
-type Declaration struct {
-	Key      string `json:"key"`
-	Type     string `json:"type"`
-	Default  string `json:"default,omitempty"`
-	Required bool   `json:"required,omitempty"`
-	Secret   bool   `json:"secret,omitempty"`
-}
-
-// A Shape is the declarations of one struct.
-type Shape struct {
-	ID      string // a hash of Keys
-	Keys    []Declaration
-	Running bool // a binding has it now; set by ReadOverview
-
-	since int64 // when it was first declared
-}
-
-// NewShape gives equal lists of keys the same ID.
-func NewShape(keys []Declaration) Shape {
-	sum := sha256.Sum256([]byte(encodeJSON(keys)))
-	return Shape{ID: hex.EncodeToString(sum[:8]), Keys: keys}
-}
-
 // An Overview is a config and what is declared for it.
 type Overview struct {
-	Config *Config
-	Shapes []Shape // the running first, and among equals the newest
-	Stamp  string  // changes when a shape is declared
+	Config  *model.Config
+	Schemas []model.Schema // the running first, and among equals the newest
+
+	// SchemasVersion changes when a schema is declared.
+	SchemasVersion string
 }
 
 // ReadOverview leaves out declarations that are corrupt or a week out of use.
-// Without withValues, every value reads as empty and has no stamp.
+// Without withValues, every value reads as empty and has no Write.
 func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) (Overview, error) {
-	var config *Config
+	var config *model.Config
 	var err error
 	if withValues {
 		if config, err = s.NewConfigReader(name).Read(ctx); err != nil {
@@ -77,38 +56,33 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 			hash[field] = ""
 		}
 		hash["v"], hash["revision"], hash["tag"], hash["canary"] = h.text(0), h.text(1), h.text(2), h.text(3)
-		if config, err = decodeConfig(hash, now); err != nil {
+		if config, err = model.FromHash(hash, now); err != nil {
 			return Overview{}, err
 		}
 	}
-	shapes := decodeShapes(declarations.Val(), decodeStatuses(statuses.Val()), now)
-	for _, shape := range shapes {
-		for _, d := range shape.Keys {
-			if d.Secret {
-				config.Secrets[d.Key] = true
-			}
-		}
-	}
-	return Overview{Config: config, Shapes: shapes, Stamp: declarations.Val()["stamp"]}, nil
+	schemas := decodeSchemas(declarations.Val(), decodeStatuses(statuses.Val()), now)
+	return Overview{Config: config.WithSchemas(schemas), Schemas: schemas, SchemasVersion: declarations.Val()["stamp"]}, nil
 }
 
-func decodeShapes(hash map[string]string, statuses []Status, now time.Time) []Shape {
-	var running, stopped []Shape
+func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []model.Schema {
+	var running, stopped []model.Schema
 	for field, text := range hash {
-		id, isShape := strings.CutPrefix(field, "shape:")
-		shape := Shape{ID: id, since: integer(hash["since:"+id])}
-		if !isShape || now.Sub(time.UnixMilli(integer(hash["used:"+id]))) > declarationKept ||
-			json.Unmarshal([]byte(text), &shape.Keys) != nil {
+		id, isSchema := strings.CutPrefix(field, "shape:")
+		schema := model.Schema{ID: id}
+		if !isSchema || now.Sub(time.UnixMilli(wire.Integer(hash["used:"+id]))) > declarationKept ||
+			json.Unmarshal([]byte(text), &schema.Keys) != nil {
 			continue
 		}
-		shape.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.Shape == id && s.Running(now) })
-		if shape.Running {
-			running = append(running, shape)
+		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.Shape == id && s.Running(now) })
+		if schema.Running {
+			running = append(running, schema)
 		} else {
-			stopped = append(stopped, shape)
+			stopped = append(stopped, schema)
 		}
 	}
-	newestFirst := func(a, b Shape) int { return cmp.Or(cmp.Compare(b.since, a.since), cmp.Compare(a.ID, b.ID)) }
+	newestFirst := func(a, b model.Schema) int {
+		return cmp.Or(cmp.Compare(wire.Integer(hash["since:"+b.ID]), wire.Integer(hash["since:"+a.ID])), cmp.Compare(a.ID, b.ID))
+	}
 	slices.SortFunc(running, newestFirst)
 	slices.SortFunc(stopped, newestFirst)
 	return append(running, stopped...)

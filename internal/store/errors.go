@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // Why a write was not made.
@@ -16,18 +17,10 @@ var (
 	ErrConflict   = errors.New("conflict")
 	ErrMissing    = errors.New("no such instance")
 	ErrUndeclared = errors.New("the declarations have changed")
-	ErrLimit      = errors.New("past a limit")
 )
 
 // ErrChannelDenied means that the Redis user may not use rollcall's channels.
 var ErrChannelDenied = errors.New("the Redis user has no permission (NOPERM) for rollcall's pub/sub channels; its ACL needs &rollcall:* +publish +subscribe")
-
-// A FormatError refuses data that a later release stored in an incompatible way.
-type FormatError struct{ Format string }
-
-func (e *FormatError) Error() string {
-	return fmt.Sprintf("Redis holds it in format %s, newer than format %d that this client reads; upgrade rollcall", e.Format, format)
-}
 
 // serverError is an error that a script caught and returned as text.
 type serverError string
@@ -47,7 +40,7 @@ func explain(err error) error {
 	}
 	switch found := refusal.FindStringSubmatch(err.Error()); {
 	case found != nil && found[1] == "format":
-		return &FormatError{Format: found[2]}
+		return &wire.FormatError{Format: found[2]}
 	case found != nil && deniedByACL.MatchString(found[2]):
 		return fmt.Errorf("%w: %w", ErrChannelDenied, serverError(found[2]))
 	case found != nil:
@@ -61,7 +54,7 @@ func explain(err error) error {
 // Refused reports whether err is Redis's answer, as opposed to a failure to get one.
 func Refused(err error) bool {
 	_, answered := errors.AsType[redis.Error](err)
-	_, newer := errors.AsType[*FormatError](err)
+	_, newer := errors.AsType[*wire.FormatError](err)
 	return answered || newer
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 func (s *Store) processesKey() string { return s.keyPrefix + "processes" }
@@ -69,7 +71,7 @@ func (s *Store) Processes(ctx context.Context) ([]Process, error) {
 		id, isLease := strings.CutPrefix(field, processLeasePrefix)
 		expiry, _, _ := strings.Cut(lease, " ")
 		p := Process{ID: id}
-		if isLease && integer(expiry) > now.UnixMilli() && json.Unmarshal([]byte(hash.Val()[processRecordPrefix+id]), &p) == nil {
+		if isLease && wire.Integer(expiry) > now.UnixMilli() && json.Unmarshal([]byte(hash.Val()[processRecordPrefix+id]), &p) == nil {
 			processes = append(processes, p)
 		}
 	}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 var askScript = script("ask")
@@ -42,13 +45,13 @@ func (s *Store) VerdictChannel(id string) string { return s.Channel(Feed{kindVer
 
 // Ask publishes q about a change, and returns how many processes have heard it. A
 // change that is too large for a message is stored until Withdraw, or for QuestionKept.
-func (s *Store) Ask(ctx context.Context, config string, q *Question, change *Draft) (listeners int, err error) {
-	stored := change.pieces()
+func (s *Store) Ask(ctx context.Context, config string, q *Question, change *model.Change) (listeners int, err error) {
+	stored := chunksOf(*change)
 	if len(stored) == 1 {
 		q.inline, stored = stored[0], nil
 	}
 	q.pieces = len(stored)
-	message := pack(q.ID, decimal(q.Revision), decimal(q.pieces), q.inline)
+	message := wire.Pack(q.ID, wire.Decimal(q.Revision), wire.Decimal(q.pieces), q.inline)
 	args := append([]any{s.QuestionChannel(config), message, q.ID, QuestionKept.Milliseconds()}, arguments(stored)...)
 	r, err := s.run(ctx, askScript, []string{s.key(kindQuestion, q.ID)}, args...)
 	return int(r.number(0)), err
@@ -63,25 +66,25 @@ func (s *Store) Withdraw(ctx context.Context, q *Question) {
 
 // DecodeQuestion reads a message from a QuestionChannel.
 func DecodeQuestion(message string) (q Question, ok bool) {
-	items, ok := unpack(message)
-	if !ok || len(items) < 4 || !isToken(items[0]) {
+	items, ok := wire.Unpack(message)
+	if !ok || len(items) < 4 || !wire.IsToken(items[0]) {
 		return Question{}, false
 	}
-	return Question{ID: items[0], Revision: integer(items[1]), pieces: int(integer(items[2])), inline: items[3]}, true
+	return Question{ID: items[0], Revision: wire.Integer(items[1]), pieces: int(wire.Integer(items[2])), inline: items[3]}, true
 }
 
 // ReadChange returns the change that q is about. It does I/O only for a large one.
-func (s *Store) ReadChange(ctx context.Context, q Question) (*Draft, error) {
+func (s *Store) ReadChange(ctx context.Context, q Question) (*model.Change, error) {
 	if q.pieces == 0 {
-		return decodeDraft(q.inline)
+		return model.DecodeChange(q.inline)
 	}
-	return s.readDraft(ctx, s.key(kindQuestion, q.ID), q.ID, q.pieces)
+	return s.readChange(ctx, s.key(kindQuestion, q.ID), q.ID, q.pieces)
 }
 
 // Answer publishes a verdict.
 func (s *Store) Answer(ctx context.Context, q Question, v Verdict) error {
 	_, err := call(ctx, s, func(ctx context.Context) (int64, error) {
-		return s.rdb.Publish(ctx, s.VerdictChannel(q.ID), encodeJSON(v)).Result()
+		return s.rdb.Publish(ctx, s.VerdictChannel(q.ID), wire.JSON(v)).Result()
 	})
 	return err
 }

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 var (
@@ -21,9 +24,9 @@ var (
 const (
 	kindPieces Kind = "pieces"
 
-	// pieceBytes bounds the values in one reply. A reader waits for each before it
+	// chunkBytes bounds the values in one reply. A reader waits for each before it
 	// asks for the next, so Redis buffers no more for it than for a large event.
-	pieceBytes = 64 << 10
+	chunkBytes = 64 << 10
 	piecesKept = time.Minute
 )
 
@@ -42,7 +45,7 @@ type ConfigReader struct {
 
 // A download is a value, or its beginning.
 type download struct {
-	write string // as Stamp.Write
+	write string // as Write.ID
 	size  int
 	text  strings.Builder
 }
@@ -74,7 +77,7 @@ func (r *ConfigReader) read(ctx context.Context, queue func(redis.Pipeliner)) (t
 }
 
 // Read takes a snapshot. Large values that one of known has are not fetched.
-func (r *ConfigReader) Read(ctx context.Context, known ...*Config) (*Config, error) {
+func (r *ConfigReader) Read(ctx context.Context, known ...*model.Config) (*model.Config, error) {
 	hash, now, err := r.readSmall(ctx)
 	if hash == nil && err == nil {
 		hash, now, err = r.readLarge(ctx, known)
@@ -83,12 +86,12 @@ func (r *ConfigReader) Read(ctx context.Context, known ...*Config) (*Config, err
 		return nil, err
 	}
 	clear(r.fetched)
-	return decodeConfig(hash, now)
+	return model.FromHash(hash, now)
 }
 
 // readSmall returns nil if the config does not fit in one reply.
 func (r *ConfigReader) readSmall(ctx context.Context) (map[string]string, time.Time, error) {
-	answer, err := r.run(ctx, snapshotScript, pieceBytes)
+	answer, err := r.run(ctx, snapshotScript, chunkBytes)
 	if err != nil || answer.number(1) == 0 {
 		return nil, time.Time{}, err
 	}
@@ -96,19 +99,19 @@ func (r *ConfigReader) readSmall(ctx context.Context) (map[string]string, time.T
 	for pair := range slices.Chunk(answer.list(2), 2) {
 		hash[pair.text(0)] = pair.text(1)
 	}
-	return hash, time.UnixMicro(integer(answer.text(0))), nil
+	return hash, time.UnixMicro(wire.Integer(answer.text(0))), nil
 }
 
 // readLarge lists the config's stamps and fetches the values that are new, until
 // it has every value of one listing.
-func (r *ConfigReader) readLarge(ctx context.Context, known []*Config) (map[string]string, time.Time, error) {
+func (r *ConfigReader) readLarge(ctx context.Context, known []*model.Config) (map[string]string, time.Time, error) {
 	asked := map[string]bool{}
-	for _, field := range headFields {
+	for _, field := range model.HeadFields {
 		asked[field] = true
 	}
 	for _, config := range known {
 		for key := range config.Values {
-			asked[stampPrefix+key], asked[timePrefix+key] = true, true
+			asked[model.WritePrefix+key], asked[model.TimePrefix+key] = true, true
 		}
 	}
 	for range 10 {
@@ -128,8 +131,8 @@ func (r *ConfigReader) readLarge(ctx context.Context, known []*Config) (map[stri
 		// These have changed again meanwhile. A small one that does so all the time
 		// can only be caught with the listing.
 		for _, key := range missing {
-			if d := r.fetched[key]; d.size <= pieceBytes/16 {
-				asked[valuePrefix+key] = true
+			if d := r.fetched[key]; d.size <= chunkBytes/16 {
+				asked[model.ValuePrefix+key] = true
 			}
 		}
 	}
@@ -166,7 +169,7 @@ func (r *ConfigReader) list(ctx context.Context, asked map[string]bool) (map[str
 	hash := make(map[string]string, len(fields.Val()))
 	for _, field := range fields.Val() {
 		hash[field] = ""
-		if !asked[field] && (strings.HasPrefix(field, stampPrefix) || strings.HasPrefix(field, timePrefix)) {
+		if !asked[field] && (strings.HasPrefix(field, model.WritePrefix) || strings.HasPrefix(field, model.TimePrefix)) {
 			asked[field], err = true, ErrConflict
 		}
 	}
@@ -181,16 +184,16 @@ func (r *ConfigReader) list(ctx context.Context, asked map[string]bool) (map[str
 }
 
 // fill puts into a listing the values that are at hand, and returns the keys of the others.
-func (r *ConfigReader) fill(hash map[string]string, asked map[string]bool, known []*Config) (missing []string) {
+func (r *ConfigReader) fill(hash map[string]string, asked map[string]bool, known []*model.Config) (missing []string) {
 	for field := range hash {
-		key, isValue := strings.CutPrefix(field, valuePrefix)
+		key, isValue := strings.CutPrefix(field, model.ValuePrefix)
 		if !isValue || asked[field] {
 			continue
 		}
-		write := Stamp(hash[stampPrefix+key]).Write()
-		hasWrite := func(c *Config) bool {
+		write := model.Write(hash[model.WritePrefix+key]).ID()
+		hasWrite := func(c *model.Config) bool {
 			old := c.Values[key]
-			return old.IsSet && old.Stamp != "" && old.Stamp.Write() == write
+			return old.IsSet && old.Write != "" && old.Write.ID() == write
 		}
 		if i := slices.IndexFunc(known, hasWrite); i >= 0 {
 			hash[field] = known[i].Values[key].Text
@@ -206,7 +209,7 @@ func (r *ConfigReader) fill(hash map[string]string, asked map[string]bool, known
 // fetch downloads the values that keys have now. One that changes meanwhile is left unfinished.
 func (r *ConfigReader) fetch(ctx context.Context, keys []string) error {
 	for len(keys) > 0 {
-		args := []any{pieceBytes}
+		args := []any{chunkBytes}
 		for _, key := range keys[:min(len(keys), batchSize)] {
 			args = append(args, key)
 		}
@@ -216,7 +219,7 @@ func (r *ConfigReader) fetch(ctx context.Context, keys []string) error {
 		}
 		for i, key := range keys[:len(answer)] {
 			found := answer.list(i)
-			write, size := Stamp(found.text(0)).Write(), int(found.number(1))
+			write, size := model.Write(found.text(0)).ID(), int(found.number(1))
 			d := r.fetched[key]
 			if d == nil || d.write != write || d.size != size {
 				d = &download{write: write, size: size}
@@ -241,19 +244,19 @@ func (r *ConfigReader) add(d *download, piece string) {
 }
 
 func (r *ConfigReader) fetchPieces(ctx context.Context, key string, d *download) error {
-	label := fmt.Sprintf("%s %d %d", d.write, d.size, pieceBytes)
+	label := fmt.Sprintf("%s %d %d", d.write, d.size, chunkBytes)
 	for d.text.Len() < d.size {
-		number := d.text.Len() / pieceBytes
+		number := d.text.Len() / chunkBytes
 		var kept *redis.SliceCmd
 		_, err := r.read(ctx, func(p redis.Pipeliner) {
-			kept = p.HMGet(ctx, r.s.key(kindPieces, r.name), "of:"+key, decimal(number)+":"+key)
+			kept = p.HMGet(ctx, r.s.key(kindPieces, r.name), "of:"+key, wire.Decimal(number)+":"+key)
 		})
 		if err != nil {
 			return err
 		}
 		answer := reply(kept.Val())
 		if answer.text(0) != label || answer.text(1) == "" {
-			if answer, err = r.run(ctx, cutScript, key, d.write, d.size, pieceBytes, number, piecesKept.Milliseconds()); err != nil {
+			if answer, err = r.run(ctx, cutScript, key, d.write, d.size, chunkBytes, number, piecesKept.Milliseconds()); err != nil {
 				return err
 			}
 			if err := answer.err(); err != nil {

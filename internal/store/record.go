@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // State says what has become of an instance.
@@ -52,16 +52,7 @@ func (b Body) Equal(o Body) bool {
 }
 
 // Size is what counts against the limit on a record.
-func (b Body) Size() int { return len(encodeJSON(b)) }
-
-// encodeJSON is for this package's own types, which always encode.
-func encodeJSON(value any) string {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return strings.TrimSuffix(out.String(), "\n")
-}
+func (b Body) Size() int { return len(wire.JSON(b)) }
 
 // Drained reports whether an operator has drained the instance.
 func (r Record) Drained() bool { return r.Drain%2 == 1 }
@@ -69,7 +60,7 @@ func (r Record) Drained() bool { return r.Drain%2 == 1 }
 func (r Record) encode() string {
 	body := ""
 	if r.State == Live {
-		body = encodeJSON(r.Body)
+		body = wire.JSON(r.Body)
 	}
 	// The script fills in the owner that this one replaces.
 	return fmt.Sprintf("%s %d %s 0 %d %d %d %s", r.State, r.Started, r.Owner, r.Seq, r.Drain, r.TTL.Milliseconds(), body)
@@ -136,14 +127,14 @@ func DecodeRecords(change []string) (Records, bool) {
 func EncodeList(records []Record) []byte {
 	list := []byte{}
 	for _, r := range records {
-		list = append(list, pack(instancePrefix+r.ID, r.encode())...)
+		list = append(list, wire.Pack(instancePrefix+r.ID, r.encode())...)
 	}
 	return list
 }
 
 // DecodeList reads what EncodeList wrote.
 func DecodeList(list []byte) ([]Record, bool) {
-	items, ok := unpack(string(list))
+	items, ok := wire.Unpack(string(list))
 	if !ok || len(items) == 0 {
 		return nil, ok
 	}

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/config/model"
 )
 
 // A Report renews a shape's declaration and, if its Status has an ID, that status.
 type Report struct {
 	Config  string
-	Shape   Shape
+	Schema  model.Schema
 	Declare bool   // send the declaration at once, not only if Redis lacks it
 	Seq     uint64 // orders one binding's reports
 	Status  Status

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // A Round is all that a client has to say to Redis periodically, in one round trip.
@@ -49,16 +51,16 @@ func (s *Store) scriptCall(round Round, mode string) (keys []string, args []any)
 	args = []any{mode, round.TTL.Milliseconds(), len(round.Claims), len(round.Reports)}
 	for _, c := range round.Claims {
 		keys = append(keys, s.serviceKeys(c.Service)[1:]...)
-		args = append(args, c.Service, instancePrefix+c.ID, decimal(c.Started)+" "+c.Owner, c.Seq)
+		args = append(args, c.Service, instancePrefix+c.ID, wire.Decimal(c.Started)+" "+c.Owner, c.Seq)
 	}
 	for _, r := range round.Reports {
 		declaration := ""
 		if r.Declare {
-			declaration = NewToken() + " " + encodeJSON(r.Shape.Keys)
+			declaration = NewToken() + " " + wire.JSON(r.Schema.Keys)
 		}
-		r.Status.Shape = r.Shape.ID
+		r.Status.Shape = r.Schema.ID
 		keys = append(keys, s.configIndex(), s.key(kindDeclarations, r.Config), s.key(kindStatuses, r.Config))
-		args = append(args, r.Config, r.Shape.ID, declaration, r.Status.ID, r.Seq, encodeJSON(r.Status))
+		args = append(args, r.Config, r.Schema.ID, declaration, r.Status.ID, r.Seq, wire.JSON(r.Status))
 	}
 	if p := round.Process; p != nil {
 		keys, args = append(keys, s.processesKey()), append(args, p.ID, p.Seq, p.Record)
@@ -174,9 +176,9 @@ func (r versionReads) result() (versions []Version, unlisted []string, err error
 		if Unavailable(err) {
 			return nil, nil, err
 		}
-		version, formatErr := parseVersion(text)
+		version, formatErr := wire.ParseVersion(text)
 		if formatErr != nil || err != nil && err != redis.Nil {
-			version = unreadable // the snapshot that follows gives the reason
+			version = wire.Unreadable // the snapshot that follows gives the reason
 		}
 		versions[i] = version
 		if f.Kind == KindService && len(scores) > 0 {

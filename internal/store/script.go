@@ -8,7 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 //go:embed lua/*.lua
@@ -28,7 +30,7 @@ var (
 func script(files ...string) *redis.Script {
 	var source strings.Builder
 	fmt.Fprintf(&source, "local CONFIG_KEYS, CONFIG_BYTES, HISTORY_REVISIONS, HISTORY_BYTES, DELETED_KEPT = %d, %d, %d, %d, %d\n",
-		limits.ConfigKeys, limits.ConfigBytes, limits.HistoryRevisions, limits.HistoryBytes, deletedKept)
+		limits.ConfigKeys, limits.ConfigBytes, limits.HistoryRevisions, limits.HistoryBytes, model.TombstonesKept)
 	for _, file := range append([]string{"_feed"}, files...) {
 		text, err := sources.ReadFile("lua/" + file + ".lua")
 		if err != nil {
@@ -83,7 +85,7 @@ func (r reply) receipt() (Receipt, error) {
 	if err := r.err(); err != nil {
 		return Receipt{}, err
 	}
-	version, err := parseVersion(r.text(1))
+	version, err := wire.ParseVersion(r.text(1))
 	return Receipt{Version: version, Event: r.text(2)}, err
 }
 

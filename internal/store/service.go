@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -99,7 +101,7 @@ func (s *Store) ReadService(ctx context.Context, service string) (Version, Recor
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.key(KindService, service)) }); err != nil {
 		return Version{}, Records{}, err
 	}
-	version, err := parseVersion(hash.Val()["v"])
+	version, err := wire.ParseVersion(hash.Val()["v"])
 	if err != nil {
 		return Version{}, Records{}, err
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 var unstageScript = script("unstage")
@@ -13,12 +16,12 @@ var unstageScript = script("unstage")
 // long inside the script: it compares the values, and puts the history entry in its
 // place. Readers look at no entry past the config's revision, and whoever makes
 // that revision replaces it.
-func (s *Store) applyStaged(ctx context.Context, name string, w Write) (int64, Receipt, error) {
+func (s *Store) applyStaged(ctx context.Context, name string, w write) (int64, Receipt, error) {
 	var declared *redis.SliceCmd
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { declared = p.HMGet(ctx, s.key(kindDeclarations, name), "stamp") }); err != nil {
 		return 0, Receipt{}, err
 	}
-	if w.Declared != Unchecked && w.Declared != reply(declared.Val()).text(0) {
+	if !w.Force && w.schemasVersion != reply(declared.Val()).text(0) {
 		return 0, Receipt{}, ErrUndeclared
 	}
 	current, err := s.NewConfigReader(name).Read(ctx)
@@ -32,7 +35,7 @@ func (s *Store) applyStaged(ctx context.Context, name string, w Write) (int64, R
 
 	history, next := s.key(kindHistory, name), current.Revision+1
 	placed, err := call(ctx, s, func(ctx context.Context) (bool, error) {
-		return s.rdb.HSetNX(ctx, history, entryField(next), entry).Result()
+		return s.rdb.HSetNX(ctx, history, model.HistoryField(next), entry).Result()
 	})
 	if err != nil && !Refused(err) { // after a refusal, the script gives the reason or manages without
 		return 0, Receipt{}, err
@@ -52,14 +55,14 @@ func (s *Store) applyStaged(ctx context.Context, name string, w Write) (int64, R
 
 // surveyOf returns the survey that _apply.lua takes, and w's history entry. Both
 // are empty if w replaces nothing, or is going to be refused.
-func (w Write) surveyOf(current *Config) (survey, entry string) {
+func (w write) surveyOf(current *model.Config) (survey, entry string) {
 	var letters []byte
 	var latest int64
 	before, after := map[string]string{}, map[string]string{}
-	for _, key := range append(w.SetKeys(), w.Delete...) {
+	for _, key := range w.Keys() {
 		old, known := current.Values[key]
 		text, isSet := w.Set[key]
-		latest = max(latest, old.time)
+		latest = max(latest, old.Time())
 		switch {
 		case known && old.IsSet == isSet && old.Text == text:
 			letters = append(letters, 's') // the same
@@ -76,13 +79,13 @@ func (w Write) surveyOf(current *Config) (survey, entry string) {
 		}
 	}
 	texts := current.Texts()
-	keys, bytes := len(texts)-len(before)+len(after), totalBytes(texts)-totalBytes(before)+totalBytes(after)
-	refused := w.IfTag != "" && w.IfTag != current.Tag || CheckConfigSize(int64(keys), int64(bytes)) != nil
+	keys, bytes := len(texts)-len(before)+len(after), model.TotalBytes(texts)-model.TotalBytes(before)+model.TotalBytes(after)
+	refused := w.IfVersion != "" && w.IfVersion != current.Tag || model.CheckSize(keys, bytes) != nil
 	if len(before) == 0 || refused {
 		return "", ""
 	}
-	entry = historyEntry(current.Confirmed, w.note(), before, after)
-	return pack(
-		current.Version.String(), decimal(current.Revision+1), decimal(len(entry)), decimal(totalBytes(before)), decimal(latest), string(letters),
+	entry = model.EncodeRevision(current.Confirmed, w.Note(), before, after)
+	return wire.Pack(
+		current.Version.String(), wire.Decimal(current.Revision+1), wire.Decimal(len(entry)), wire.Decimal(model.TotalBytes(before)), wire.Decimal(latest), string(letters),
 	), entry
 }

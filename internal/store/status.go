@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const kindStatuses Kind = "statuses"
@@ -71,10 +73,10 @@ func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
 		return Fleet{}, err
 	}
 	h := reply(head.Val())
-	version, err := parseVersion(h.text(0))
+	version, err := wire.ParseVersion(h.text(0))
 	return Fleet{
 		Now: now, Statuses: decodeStatuses(statuses.Val()), Epoch: version.Epoch, Tag: cmp.Or(h.text(4), "0"),
-		Revision: integer(h.text(1)), Restored: integer(h.text(2)), Lost: integer(h.text(3)) > now.UnixMilli(),
+		Revision: wire.Integer(h.text(1)), Restored: wire.Integer(h.text(2)), Lost: wire.Integer(h.text(3)) > now.UnixMilli(),
 	}, err
 }
 
@@ -96,7 +98,7 @@ func decodeStatuses(hash map[string]string) []Status {
 	statuses := make([]Status, 0, len(hash))
 	for id, text := range hash {
 		parts := strings.SplitN(text, " ", 3)
-		status := Status{ID: id, Expires: time.UnixMilli(integer(parts[0]))}
+		status := Status{ID: id, Expires: time.UnixMilli(wire.Integer(parts[0]))}
 		if len(parts) == 3 && json.Unmarshal([]byte(parts[2]), &status) == nil {
 			statuses = append(statuses, status)
 		}

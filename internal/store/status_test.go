@@ -8,13 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 )
 
 func TestAReportThatArrivesAfterCloseAndDeleteDoesNotBringTheConfigBack(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		st, ctx := storeOn(t, s), t.Context()
-		late := Report{Config: "app", Shape: NewShape([]Declaration{{Key: "n", Type: "int"}}), Seq: 1, Status: Status{ID: "b"}}
+		late := Report{Config: "app", Schema: model.NewSchema([]model.Declaration{{Key: "n", Type: "int"}}), Seq: 1, Status: Status{ID: "b"}}
 		last := late
 		last.Seq, last.Status.Closed = 2, true
 		renewal := last // of a routine that listed the binding before it closed
@@ -33,13 +34,13 @@ func TestAReportThatArrivesAfterCloseAndDeleteDoesNotBringTheConfigBack(t *testi
 func TestChecksRenewADeclarationWhicheverOfThemCarryItsReports(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		st, ctx := storeOn(t, s), t.Context()
-		report := Report{Config: "app", Shape: NewShape([]Declaration{{Key: "n", Type: "int"}}), Seq: 1, Status: Status{ID: "b"}}
+		report := Report{Config: "app", Schema: model.NewSchema([]model.Declaration{{Key: "n", Type: "int"}}), Seq: 1, Status: Status{ID: "b"}}
 		require.NoError(t, st.Report(ctx, time.Hour, []Report{report}))
 		used := func() *redis.StringCmd {
-			return s.Admin.HGet(ctx, st.key(kindDeclarations, "app"), "used:"+report.Shape.ID)
+			return s.Admin.HGet(ctx, st.key(kindDeclarations, "app"), "used:"+report.Schema.ID)
 		}
 		require.NoError(t, used().Err())
-		s.Do("HDEL", st.key(kindDeclarations, "app"), "used:"+report.Shape.ID)
+		s.Do("HDEL", st.key(kindDeclarations, "app"), "used:"+report.Schema.ID)
 		for range thoroughEvery {
 			for _, round := range []Round{{TTL: time.Hour, Reports: []Report{report}}, {}} {
 				_, err := st.Exchange(ctx, round)
@@ -53,7 +54,7 @@ func TestChecksRenewADeclarationWhicheverOfThemCarryItsReports(t *testing.T) {
 func TestAReportThatIsOvertakenStillDeclares(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		st, ctx := storeOn(t, s), t.Context()
-		first := Report{Config: "app", Shape: NewShape([]Declaration{{Key: "n", Type: "int"}}), Declare: true, Seq: 1, Status: Status{ID: "b"}}
+		first := Report{Config: "app", Schema: model.NewSchema([]model.Declaration{{Key: "n", Type: "int"}}), Declare: true, Seq: 1, Status: Status{ID: "b"}}
 		second := first
 		second.Declare, second.Seq, second.Status.Revision = false, 2, 7
 		result, err := st.Exchange(ctx, Round{TTL: time.Hour, Reports: []Report{second}})

@@ -3,12 +3,12 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const kindWrites Kind = "writes"
@@ -46,46 +46,35 @@ func arguments[T ~string](texts []T) []any {
 	return args
 }
 
-// Unchecked is the Write.Declared that skips the comparison with the declarations' stamp.
-const Unchecked = "*"
-
-// A Write is one change to a config.
-type Write struct {
-	Token           string // a repeat with the same token is not applied again
-	Set             map[string]string
-	Delete          []string // without repeats
-	Secrets         []string // keys to mark
-	IfTag           string   // ErrConflict unless the config has this Tag; empty for any
-	Declared        string   // ErrUndeclared unless the declarations have this Stamp
-	Author, Comment string
-	Undoes          int64
-
-	survey string // set by applyStaged
+// A write is one call of a script that starts with _apply.lua.
+type write struct {
+	model.Change
+	token          string // a repeat with the same token is not applied again
+	schemasVersion string // "*" for any
+	survey         string // set by applyStaged
 }
 
-// SetKeys returns the keys of Set, sorted.
-func (w Write) SetKeys() []string {
-	keys := make([]string, 0, len(w.Set))
-	for key := range w.Set {
-		keys = append(keys, key)
+func newWrite(change model.Change, schemasVersion string) write {
+	if change.Force {
+		schemasVersion = "*"
 	}
-	slices.Sort(keys)
-	return keys
+	return write{Change: change.Normalized(), token: NewToken(), schemasVersion: schemasVersion}
 }
 
-func (w Write) note() note { return note{Author: w.Author, Comment: w.Comment, Undoes: w.Undoes} }
-
-// Apply makes a revision, unless w changes nothing, and returns the config's revision.
-func (s *Store) Apply(ctx context.Context, name string, w Write) (int64, Receipt, error) {
-	if totalBytes(w.Set) > limits.ValueBytes {
+// Apply makes a revision, unless change changes nothing, and returns the config's
+// revision. schemasVersion is that of the Overview that change was checked against:
+// if it is out of date and change is not forced, the error is ErrUndeclared.
+func (s *Store) Apply(ctx context.Context, name string, change model.Change, schemasVersion string) (int64, Receipt, error) {
+	w := newWrite(change, schemasVersion)
+	if w.Bytes() > limits.ValueBytes {
 		return s.applyStaged(ctx, name, w)
 	}
 	return s.applyWith(ctx, applyScript, name, w, nil)
 }
 
 // Try returns the error that Apply would, and writes nothing.
-func (s *Store) Try(ctx context.Context, name string, w Write) error {
-	_, _, err := s.applyWith(ctx, applyScript, name, w, nil, "try")
+func (s *Store) Try(ctx context.Context, name string, change model.Change, schemasVersion string) error {
+	_, _, err := s.applyWith(ctx, applyScript, name, newWrite(change, schemasVersion), nil, "try")
 	return err
 }
 
@@ -93,41 +82,30 @@ func (s *Store) Try(ctx context.Context, name string, w Write) error {
 var ErrBound = errors.New("it is bound")
 
 // Remove unsets every key, and drops the history, the declarations and the name
-// from the index. ifTag is as in a Write.
-func (s *Store) Remove(ctx context.Context, name, ifTag string) (Receipt, error) {
-	w := Write{Token: NewToken(), IfTag: ifTag, Declared: Unchecked}
+// from the index. ifVersion is as in a Change.
+func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, error) {
+	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, "")
 	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindPieces, name), s.key(kindCanary, name)})
 	return receipt, err
 }
 
 // applyWith runs a script that starts with _config.lua and _apply.lua.
-func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string, w Write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
+func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
 	args := make([]any, 0, 7+2*len(w.Set)+len(w.Delete))
-	args = append(args, w.IfTag, w.Declared, encodeJSON(w.note()), pack(w.Secrets...), w.survey, pack(ownArgs...), len(w.Set))
+	args = append(args, w.IfVersion, w.schemasVersion, wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.survey, wire.Pack(ownArgs...), len(w.Set))
 	for _, key := range w.SetKeys() {
 		args = append(args, key, w.Set[key])
 	}
-	r, err := s.runConfig(ctx, script, name, w.Token, ownKeys, append(args, arguments(w.Delete)...)...)
+	r, err := s.runConfig(ctx, script, name, w.token, ownKeys, append(args, arguments(w.Delete)...)...)
 	if err != nil {
 		return 0, Receipt{}, err
 	}
 	switch r.text(0) {
 	case "limit":
-		return 0, Receipt{}, CheckConfigSize(r.number(1), r.number(2))
+		return 0, Receipt{}, model.CheckSize(int(r.number(1)), int(r.number(2)))
 	case "bound":
 		return 0, Receipt{}, ErrBound
 	}
 	receipt, err := r.receipt()
 	return r.number(3), receipt, err
-}
-
-// CheckConfigSize returns an error that wraps ErrLimit if a config cannot be this large.
-func CheckConfigSize(keys, bytes int64) error {
-	switch {
-	case keys > limits.ConfigKeys:
-		return fmt.Errorf("%w: it would have %d keys, and the limit is 10,000", ErrLimit, keys)
-	case bytes > limits.ConfigBytes:
-		return fmt.Errorf("%w: its values would have %d bytes, and the limit is 16 MiB", ErrLimit, bytes)
-	}
-	return nil
 }

@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/config/declared"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/link"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Binding keeps one struct equal to its layers. It is safe for concurrent use.
@@ -44,13 +44,13 @@ func Static(spec Spec, values map[string]string) (*Binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys := declared.By([]store.Shape{{Keys: d.declarations()}})
+	keys := declared.By([]model.Schema{{Keys: d.declarations()}})
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if err := keys.CheckKnown(key); err != nil {
 			return nil, err
 		}
 	}
-	s := d.decode([]texts{texts(noTexts).with(&store.Draft{Set: values})}, nil, nil)
+	s := d.decode([]texts{texts(noTexts).with(&model.Change{Set: values})}, nil, nil)
 	if s.err != nil {
 		return nil, s.err
 	}

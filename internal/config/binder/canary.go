@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
@@ -26,7 +27,7 @@ type canaryWatch struct {
 
 // followCanary drops a canary that has ended in state, and starts a watch for each
 // new mark. The caller holds work and mu.
-func (l *layer) followCanary(state *store.Config) {
+func (l *layer) followCanary(state *model.Config) {
 	b, id := l.binding, state.CanaryID()
 	if l.canary.id != "" && l.canary.id != id {
 		b.set.CanaryEnded(l.canary.id)

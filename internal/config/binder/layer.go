@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/store"
@@ -22,14 +23,14 @@ type layer struct {
 	questions     atomic.Int32 // being answered
 
 	// Guarded by the binding's work.
-	newest, taken *store.Config
+	newest, taken *model.Config
 	canaryChange  *store.CanaryChange // of the canary that this process is a target of, or nil
 
 	// Guarded by the binding's mu.
 	canary      canaryWatch
 	canaryOnOld bool
 	progress    rollout.Progress
-	shape       store.Shape
+	schema      model.Schema
 	reports     uint64
 }
 
@@ -38,15 +39,15 @@ const joinTimeout = time.Second
 
 // open loads the configs.
 func (b *Binding) open(ctx context.Context, configs []string) error {
-	s, shape := b.set, store.NewShape(b.decoder.declarations())
+	s, schema := b.set, model.NewSchema(b.decoder.declarations())
 	b.work.Lock() // a question may come before all the layers are there
 	defer b.work.Unlock()
 	for _, config := range configs {
-		handle, err := s.Configs.Open(ctx, config, shape)
+		handle, err := s.Configs.Open(ctx, config, schema)
 		if err != nil {
 			return err
 		}
-		l := &layer{binding: b, config: config, local: handle, shape: shape}
+		l := &layer{binding: b, config: config, local: handle, schema: schema}
 		l.stopListening = s.Hub.Listen(s.Store.QuestionChannel(config), l.hear)
 		b.layers = append(b.layers, l)
 	}
@@ -96,7 +97,7 @@ func (b *Binding) declare(ctx context.Context) error {
 	b.work.Unlock()
 	reports := make([]store.Report, len(b.layers))
 	for i, l := range b.layers {
-		reports[i] = store.Report{Config: l.config, Shape: store.NewShape(b.decoder.declarationsIn(newest, newest, i))}
+		reports[i] = store.Report{Config: l.config, Schema: model.NewSchema(b.decoder.declarationsIn(newest, newest, i))}
 	}
 	return b.sendDeclaring(ctx, reports)
 }
@@ -145,5 +146,5 @@ func (l *layer) Report() store.Report {
 	status.ID, status.Host, status.Closed, status.CanaryOnOld = b.id, b.host, b.closed, l.canaryOnOld
 	status.Process, status.Labels, status.TTL = s.ProcessID, s.Labels, s.Link.TTL.Milliseconds()
 	l.reports++
-	return store.Report{Config: l.config, Shape: l.shape, Seq: l.reports, Status: status}
+	return store.Report{Config: l.config, Schema: l.schema, Seq: l.reports, Status: status}
 }

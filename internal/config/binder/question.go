@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
@@ -57,7 +58,7 @@ func (l *layer) answer(q store.Question) {
 
 // judge says what the binding would do if change were written to this layer. It
 // reports false if the binding has not started, or has closed.
-func (l *layer) judge(change *store.Draft) (store.Verdict, bool) {
+func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 	b := l.binding
 	b.work.Lock()
 	defer b.work.Unlock()
@@ -98,7 +99,7 @@ func (l *layer) inCanary() bool {
 
 // warnings names what is probably not meant in a change to a layer, which has the
 // texts before and lies under the stronger ones.
-func (b *Binding) warnings(change *store.Draft, before texts, stronger []offer, secret map[string]bool) (warnings []string) {
+func (b *Binding) warnings(change *model.Change, before texts, stronger []offer, secret map[string]bool) (warnings []string) {
 	d := b.decoder
 	for i := range d.fields {
 		f := &d.fields[i]

@@ -3,14 +3,14 @@ package binder
 import (
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/config/model"
 )
 
 // An offer is what one layer has for the struct.
 type offer struct {
 	newest   texts
-	fallback texts        // the last that were taken; nil if those are the newest, or there are none
-	canary   *store.Draft // nil unless this process is a target
+	fallback texts         // the last that were taken; nil if those are the newest, or there are none
+	canary   *model.Change // nil unless this process is a target
 }
 
 // An answer is what became of an offer.

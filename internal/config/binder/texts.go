@@ -1,13 +1,13 @@
 package binder
 
-import "github.com/rollcall/rollcall/internal/store"
+import "github.com/rollcall/rollcall/internal/config/model"
 
 // texts looks a key up among the values that one layer sets.
 type texts func(key string) (text string, isSet bool)
 
 func noTexts(string) (string, bool) { return "", false }
 
-func textsIn(config *store.Config) texts {
+func textsIn(config *model.Config) texts {
 	return func(key string) (string, bool) {
 		value := config.Values[key]
 		return value.Text, value.IsSet
@@ -15,7 +15,7 @@ func textsIn(config *store.Config) texts {
 }
 
 // with returns t as it is after a change.
-func (t texts) with(change *store.Draft) texts {
+func (t texts) with(change *model.Change) texts {
 	deleted := make(map[string]bool, len(change.Delete))
 	for _, key := range change.Delete {
 		deleted[key] = true

@@ -3,8 +3,8 @@ package binder
 import (
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // update takes in what has changed in any layer or canary.
@@ -38,8 +38,8 @@ func (b *Binding) readLayers() {
 }
 
 // newestStates returns that of each layer. The caller holds work.
-func (b *Binding) newestStates() []*store.Config {
-	states := make([]*store.Config, len(b.layers))
+func (b *Binding) newestStates() []*model.Config {
+	states := make([]*model.Config, len(b.layers))
 	for i, l := range b.layers {
 		states[i] = l.newest
 	}
@@ -56,11 +56,11 @@ func (b *Binding) offers() (offers []offer, secret map[string]bool) {
 			o.fallback = textsIn(l.taken)
 		}
 		if l.canaryChange != nil {
-			o.canary = l.canaryChange.Draft
+			o.canary = l.canaryChange.Change
 		}
 		offers = append(offers, o)
 		for _, f := range b.decoder.fields {
-			if l.newest.Secrets[f.Key] {
+			if l.newest.IsSecret(f.Key) {
 				secret[f.Key] = true
 			}
 		}
@@ -78,7 +78,7 @@ func (b *Binding) apply() error {
 	}
 	b.known = append([]*snapshot{r.effective}, r.attempts...)
 
-	taken := make([]*store.Config, len(b.layers))
+	taken := make([]*model.Config, len(b.layers))
 	for i, l := range b.layers {
 		if r.answers[i].refusal == nil {
 			l.taken = l.newest
@@ -94,7 +94,7 @@ func (b *Binding) apply() error {
 }
 
 // commit publishes a resolution, and returns the refusals in it that are news.
-func (b *Binding) commit(r resolution, taken []*store.Config) []answer {
+func (b *Binding) commit(r resolution, taken []*model.Config) []answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -127,8 +127,8 @@ func (b *Binding) commit(r resolution, taken []*store.Config) []answer {
 		if l.canaryOnOld = a.canaryOnOld; l.progress.SetCanary(canary, changed) {
 			news[i].canaryRefusal = a.canaryRefusal
 		}
-		if keys := b.decoder.declarationsIn(taken, states, i); !slices.Equal(keys, l.shape.Keys) {
-			l.shape = store.NewShape(keys)
+		if keys := b.decoder.declarationsIn(taken, states, i); !slices.Equal(keys, l.schema.Keys) {
+			l.schema = model.NewSchema(keys)
 		}
 	}
 	if retry {
@@ -138,7 +138,7 @@ func (b *Binding) commit(r resolution, taken []*store.Config) []answer {
 	return news
 }
 
-func positionOf(c *store.Config) rollout.Position {
+func positionOf(c *model.Config) rollout.Position {
 	return rollout.Position{Revision: c.Revision, Epoch: c.Version.Epoch, Tag: c.Tag}
 }
 

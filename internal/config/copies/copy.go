@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
@@ -25,7 +26,7 @@ type localCopy struct {
 	owed    *opening // what Open could not do in an outage
 
 	// Owned by the feed's goroutine.
-	live     *store.Config // nil until Redis has answered
+	live     *model.Config // nil until Redis has answered
 	copies   []savedCopy   // from disk, until then
 	reader   *store.ConfigReader
 	failures int // of Load, in a row
@@ -33,7 +34,7 @@ type localCopy struct {
 
 // shown is what readers see.
 type shown struct {
-	state   *store.Config
+	state   *model.Config
 	saved   bool // state is from disk, and Redis has not answered yet
 	refusal error
 }
@@ -107,7 +108,7 @@ func (m *localCopy) Apply(event store.Event) bool {
 	if event.Before != m.live.Version { // a Load has got further, and then failed
 		return false
 	}
-	next, inOrder := m.live.Next(event)
+	next, inOrder := m.live.Next(event.After, event.Change)
 	if next == nil {
 		return false
 	}
@@ -176,14 +177,14 @@ func (m *localCopy) payOwed(ctx context.Context) error {
 
 // reconcile reads the config, writes back what Redis lacks, and makes the result live.
 func (m *localCopy) reconcile(ctx context.Context) error {
-	var known []*store.Config
+	var known []*model.Config
 	if m.live != nil {
 		known = append(known, m.live)
 	}
 	for _, c := range m.copies {
 		known = append(known, c.config)
 	}
-	var last []*store.Config // what the attempt before has read
+	var last []*model.Config // what the attempt before has read
 	for conflicts := 1; ; conflicts++ {
 		remote, err := m.reader.Read(ctx, slices.Concat(known, last)...)
 		if err != nil {
@@ -197,7 +198,7 @@ func (m *localCopy) reconcile(ctx context.Context) error {
 			return err
 		}
 		// Another client has written first, or is writing back just now.
-		last = []*store.Config{remote}
+		last = []*model.Config{remote}
 		if err := task.Sleep(ctx, task.Backoff(conflicts, time.Second)/5); err != nil {
 			return err
 		}
@@ -205,7 +206,7 @@ func (m *localCopy) reconcile(ctx context.Context) error {
 }
 
 // writeBackAll writes back the live state or, at the start, each fresh saved copy.
-func (m *localCopy) writeBackAll(ctx context.Context, remote *store.Config) (*store.Config, error) {
+func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*model.Config, error) {
 	if m.live != nil {
 		return m.writeBack(ctx, m.live, remote)
 	}
@@ -218,16 +219,16 @@ func (m *localCopy) writeBackAll(ctx context.Context, remote *store.Config) (*st
 			}
 		case foreign:
 			m.set.link.Log.Warn("rollcall: the saved copy of a config is of another Redis; dropping it", "config", m.name)
-			m.set.drop(m.name, c.shape)
+			m.set.drop(m.name, c.schema)
 		case removed:
-			m.set.drop(m.name, c.shape)
+			m.set.drop(m.name, c.schema)
 		case stale:
 		}
 	}
 	return remote, nil
 }
 
-func (m *localCopy) writeBack(ctx context.Context, local, remote *store.Config) (*store.Config, error) {
+func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.callTimeout())
 	defer cancel()
 	merged, err := m.set.store.Restore(ctx, m.name, local, remote)

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/feed"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Handle is one reader's use of a local copy. It is safe for concurrent use, and
@@ -14,15 +14,15 @@ import (
 type Handle struct {
 	feed          *feed.Feed
 	local         *localCopy
-	shape         string // under which its values are saved
+	schema        string // under which its values are saved
 	openedOffline bool
 
-	accepted  atomic.Pointer[store.Config]
+	accepted  atomic.Pointer[model.Config]
 	closeOnce sync.Once
 }
 
 // State returns the config as last known. It must not be changed.
-func (h *Handle) State() *store.Config { return h.local.shown.Load().state }
+func (h *Handle) State() *model.Config { return h.local.shown.Load().state }
 
 // Err says why Redis refuses to give a later state, or is nil.
 func (h *Handle) Err() error { return h.local.shown.Load().refusal }
@@ -40,18 +40,18 @@ func (h *Handle) Attach(changed func()) { h.local.attach(reader{h, changed}) }
 func (h *Handle) Reload(ctx context.Context) error { return h.feed.Reload(ctx) }
 
 // Accept has a state saved soon as the last one that the reader could use.
-func (h *Handle) Accept(state *store.Config) {
+func (h *Handle) Accept(state *model.Config) {
 	if set := h.local.set; set.dir != nil && h.accepted.Swap(state) != state {
-		set.save(h.local.name, h.shape, state)
+		set.save(h.local.name, h.schema, state)
 	}
 }
 
 // Accepted reads from disk the values to start on if the reader rejects State. It
 // returns nil if there are none, or if they are not fresh and Redis has answered.
-func (h *Handle) Accepted() *store.Config {
+func (h *Handle) Accepted() *model.Config {
 	now, set, name := h.local.shown.Load(), h.local.set, h.local.name
-	for _, shape := range []string{h.shape, anyShape} {
-		if c := set.read(name, shape); c != nil && (now.saved || judge(c, now.state) == fresh) {
+	for _, schema := range []string{h.schema, anySchema} {
+		if c := set.read(name, schema); c != nil && (now.saved || judge(c, now.state) == fresh) {
 			return c
 		}
 	}

@@ -4,25 +4,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/saved"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A savedCopy is a whole config as one struct shape last accepted it. Any copy can
-// start a local copy or be written back; the shape matters only to a reader that
+// A savedCopy is a whole config as one struct schema last accepted it. Any copy can
+// start a local copy or be written back; the schema matters only to a reader that
 // rejects the newest.
 type savedCopy struct {
-	shape  string
-	config *store.Config
+	schema string
+	config *model.Config
 }
 
-// anyShape stands for the shape of a copy that no struct has judged: a watch's, or a snapshot's.
-const anyShape = "any"
+// anySchema stands for the schema of a copy that no struct has judged: a watch's, or a snapshot's.
+const anySchema = "any"
 
 const (
 	confirmEvery = 24 * time.Hour
 	freshFor     = 7 * 24 * time.Hour
-	// outdatedAfter is how far a copy may lag behind another shape's. Then its build is gone.
+	// outdatedAfter is how far a copy may lag behind another schema's. Then its build is gone.
 	outdatedAfter = 30 * 24 * time.Hour
 )
 
@@ -36,7 +36,7 @@ const (
 	foreign                 // of another Redis
 )
 
-func judge(earlier, current *store.Config) standing {
+func judge(earlier, current *model.Config) standing {
 	switch {
 	case current.RemovedSince(earlier):
 		return removed
@@ -48,51 +48,51 @@ func judge(earlier, current *store.Config) standing {
 	return fresh
 }
 
-func fileKey(name, shape string) saved.Key {
-	return saved.Key{Kind: "config", Name: name, Variant: shape}
+func fileKey(name, schema string) saved.Key {
+	return saved.Key{Kind: "config", Name: name, Variant: schema}
 }
 
 // FileKey names the file that holds a config's copy for any struct.
-func FileKey(name string) saved.Key { return fileKey(name, anyShape) }
+func FileKey(name string) saved.Key { return fileKey(name, anySchema) }
 
-func (s *Set) save(name, shape string, config *store.Config) {
-	s.dir.Save(fileKey(name, shape), config.Encode)
+func (s *Set) save(name, schema string, config *model.Config) {
+	s.dir.Save(fileKey(name, schema), config.Encode)
 }
 
-func (s *Set) drop(name, shape string) { s.dir.Remove(fileKey(name, shape)) }
+func (s *Set) drop(name, schema string) { s.dir.Remove(fileKey(name, schema)) }
 
-func (s *Set) savedShapes(name string) []string { return s.dir.Variants(fileKey(name, "")) }
+func (s *Set) savedSchemas(name string) []string { return s.dir.Variants(fileKey(name, "")) }
 
 // Forget drops a config's saved copies.
 func (s *Set) Forget(name string) {
-	for _, shape := range s.savedShapes(name) {
-		s.drop(name, shape)
+	for _, schema := range s.savedSchemas(name) {
+		s.drop(name, schema)
 	}
 }
 
 // read returns nil if there is no good copy.
-func (s *Set) read(name, shape string) *store.Config {
-	content, ok := s.dir.Read(fileKey(name, shape))
+func (s *Set) read(name, schema string) *model.Config {
+	content, ok := s.dir.Read(fileKey(name, schema))
 	if !ok {
 		return nil
 	}
-	config, err := store.DecodeConfig(content)
+	config, err := model.DecodeConfig(content)
 	if err != nil {
-		s.dir.Unreadable(fileKey(name, shape), err)
+		s.dir.Unreadable(fileKey(name, schema), err)
 	}
 	return config
 }
 
 // readAll returns a config's copies, the last confirmed first, and drops the outdated.
 func (s *Set) readAll(name string) (copies []savedCopy) {
-	for _, shape := range s.savedShapes(name) {
-		if config := s.read(name, shape); config != nil {
-			copies = append(copies, savedCopy{shape, config})
+	for _, schema := range s.savedSchemas(name) {
+		if config := s.read(name, schema); config != nil {
+			copies = append(copies, savedCopy{schema, config})
 		}
 	}
 	slices.SortFunc(copies, func(a, b savedCopy) int { return b.config.Confirmed.Compare(a.config.Confirmed) })
 	for i := len(copies) - 1; i > 0 && copies[0].config.Confirmed.Sub(copies[i].config.Confirmed) > outdatedAfter; i-- {
-		s.drop(name, copies[i].shape)
+		s.drop(name, copies[i].schema)
 		copies = copies[:i]
 	}
 	return copies

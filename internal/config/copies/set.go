@@ -8,6 +8,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/saved"
@@ -33,27 +34,22 @@ func feedOf(name string) store.Feed { return store.Feed{Kind: store.KindConfig, 
 // Follow returns a handle on a config once its local copy is loaded or, in an outage,
 // has resumed from a saved copy. A config that does not exist is not created.
 func (s *Set) Follow(ctx context.Context, name string) (*Handle, error) {
-	return s.follow(ctx, name, anyShape)
+	return s.follow(ctx, name, anySchema)
 }
 
-func (s *Set) follow(ctx context.Context, name, shape string) (*Handle, error) {
+func (s *Set) follow(ctx context.Context, name, schema string) (*Handle, error) {
 	f, m, err := feed.Follow(ctx, s.hub, feedOf(name), func() *localCopy { return newLocalCopy(s, name) })
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{feed: f, local: m, shape: shape}, nil
+	return &Handle{feed: f, local: m, schema: schema}, nil
 }
 
 // Open is Follow for a binding: it first makes sure that the config exists and
-// that shape's secrets are marked. If it goes on through an outage, the local copy
+// that schema's secrets are marked. If it goes on through an outage, the local copy
 // does that when Redis is back.
-func (s *Set) Open(ctx context.Context, name string, shape store.Shape) (*Handle, error) {
-	var secrets []string
-	for _, d := range shape.Keys {
-		if d.Secret {
-			secrets = append(secrets, d.Key)
-		}
-	}
+func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Handle, error) {
+	secrets := schema.SecretKeys()
 	var receipt store.Receipt
 	create := func(ctx context.Context) (err error) {
 		defer s.link.TakeTurnBriefly()()
@@ -75,7 +71,7 @@ func (s *Set) Open(ctx context.Context, name string, shape store.Shape) (*Handle
 		return nil, err
 	}
 
-	h, err := s.follow(ctx, name, shape.ID)
+	h, err := s.follow(ctx, name, schema.ID)
 	if err == nil && outage {
 		h.openedOffline = true
 		h.local.createLater(secrets)
@@ -85,7 +81,7 @@ func (s *Set) Open(ctx context.Context, name string, shape store.Shape) (*Handle
 }
 
 func (s *Set) canDoWithoutRedis(name string) bool {
-	return s.dir != nil && (s.hub.Find(feedOf(name)) != nil || len(s.savedShapes(name)) > 0)
+	return s.dir != nil && (s.hub.Find(feedOf(name)) != nil || len(s.savedSchemas(name)) > 0)
 }
 
 // create makes sure that a config exists and that secrets are marked. If Redis has

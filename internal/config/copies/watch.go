@@ -2,16 +2,16 @@ package copies
 
 import (
 	"context"
-	"maps"
+	"slices"
 	"sync"
 
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/task"
 )
 
 // Watch sends convert's result for the config, at once and after each revision or
 // new secret. A slow reader gets the latest. The channel closes when ctx or the client ends.
-func Watch[T any](ctx context.Context, s *Set, name string, convert func(*store.Config) T) (<-chan T, error) {
+func Watch[T any](ctx context.Context, s *Set, name string, convert func(*model.Config) T) (<-chan T, error) {
 	h, err := s.Follow(ctx, name)
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func Watch[T any](ctx context.Context, s *Set, name string, convert func(*store.
 		last := sent
 		sent = h.State()
 		h.Accept(sent)
-		if sent.Tag != last.Tag || !maps.Equal(sent.Secrets, last.Secrets) {
+		if sent.Tag != last.Tag || !slices.Equal(sent.SecretKeys(), last.SecretKeys()) {
 			watchers.Send(current)
 		}
 	}

@@ -10,25 +10,26 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Keys are, for each key, what the shapes say of it, in the shapes' order.
+// Keys are, for each key, what the schemas say of it, in the schemas' order.
 type Keys map[string][]Key
 
-// A Key is one shape's declaration.
+// A Key is one schema's declaration.
 type Key struct {
-	store.Declaration
+	model.Declaration
 	running bool
 }
 
-// By returns the keys that shapes declare.
-func By(shapes []store.Shape) Keys {
+// By returns the keys that schemas declare.
+func By(schemas []model.Schema) Keys {
 	declared := Keys{}
-	for _, shape := range shapes {
-		for _, d := range shape.Keys {
-			declared[d.Key] = append(declared[d.Key], Key{d, shape.Running})
+	for _, schema := range schemas {
+		for _, d := range schema.Keys {
+			declared[d.Key] = append(declared[d.Key], Key{d, schema.Running})
 		}
 	}
 	return declared
@@ -45,33 +46,33 @@ func (ds Keys) CheckKnown(key string) error {
 	return errs.New(errs.ErrUnknownKey, "no binding declares key %q", key)
 }
 
-// check returns why w does not fit. With a nil config it goes by old
-// declarations, and assumes the worst: that every shape runs, and that no
+// check returns why change does not fit. With a nil config it goes by old
+// declarations, and assumes the worst: that every schema runs, and that no
 // undeclared key is there to delete.
-func (ds Keys) check(w store.Write, config *store.Config) error {
-	for _, key := range w.SetKeys() {
+func (ds Keys) check(change model.Change, config *model.Config) error {
+	for _, key := range change.SetKeys() {
 		if err := ds.CheckKnown(key); err != nil {
 			return err
 		}
-		secret := config == nil || config.Secrets[key] || slices.Contains(w.Secrets, key)
+		secret := config == nil || config.IsSecret(key) || slices.Contains(change.Secrets, key)
 		passed := map[string]bool{}
 		for _, d := range ds[key] {
 			if passed[d.Type] || config != nil && !d.running {
 				continue
 			}
-			if err := fields.Check(d.Type, w.Set[key], secret); err != nil {
-				return errs.New(errs.ErrInvalid, "key %q: %w", key, err)
+			if err := fields.Check(d.Type, change.Set[key], secret); err != nil {
+				return errs.New(errs.ErrInvalid, "key %q: %change", key, err)
 			}
 			passed[d.Type] = true
 		}
 	}
-	for _, key := range w.Secrets {
+	for _, key := range change.Secrets {
 		// A mark on a misspelt key would leave the real one in the open.
 		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Has(key)) {
 			return err
 		}
 	}
-	for _, key := range w.Delete {
+	for _, key := range change.Delete {
 		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Values[key].IsSet) {
 			return err
 		}
@@ -90,12 +91,12 @@ type Checker struct {
 	source Source
 
 	mu      sync.Mutex
-	configs map[string]stamped
+	configs map[string]versioned
 }
 
-type stamped struct {
-	keys  Keys
-	stamp string
+type versioned struct {
+	keys    Keys
+	version string
 }
 
 // configsKept bounds a Checker's memory.
@@ -103,35 +104,37 @@ const configsKept = 1000
 
 // NewChecker does no I/O.
 func NewChecker(source Source) *Checker {
-	return &Checker{source: source, configs: map[string]stamped{}}
+	return &Checker{source: source, configs: map[string]versioned{}}
 }
 
-// Send calls send with w if that fits the config's declarations, and again each time
-// it gives [store.ErrUndeclared]. It refuses w only on declarations that it has just read.
-func (c *Checker) Send(ctx context.Context, config string, w store.Write, send func(store.Write) error) error {
+// Send calls send if change is forced or fits the config's declarations, and again each time
+// it gives [store.ErrUndeclared]. It refuses change only on declarations that it has just read.
+func (c *Checker) Send(ctx context.Context, config string, change model.Change, send func(schemasVersion string) error) error {
+	if change.Force {
+		return send("")
+	}
 	c.mu.Lock()
 	known := c.configs[config]
 	c.mu.Unlock()
-	for mustRead := known.keys.check(w, nil) != nil; ; mustRead = true {
+	for mustRead := known.keys.check(change, nil) != nil; ; mustRead = true {
 		if mustRead {
 			overview, err := c.source.ReadOverview(ctx, config, false)
 			if err != nil {
 				return err
 			}
-			known = stamped{By(overview.Shapes), overview.Stamp}
+			known = versioned{By(overview.Schemas), overview.SchemasVersion}
 			c.remember(config, known)
-			if err := known.keys.check(w, overview.Config); err != nil {
+			if err := known.keys.check(change, overview.Config); err != nil {
 				return err
 			}
 		}
-		w.Declared = known.stamp
-		if err := send(w); !errors.Is(err, store.ErrUndeclared) {
+		if err := send(known.version); !errors.Is(err, store.ErrUndeclared) {
 			return err
 		}
 	}
 }
 
-func (c *Checker) remember(config string, known stamped) {
+func (c *Checker) remember(config string, known versioned) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.configs) >= configsKept {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
@@ -23,7 +24,7 @@ const (
 )
 
 // Ask returns what each binding would make of a change, and an ErrRejected if one refuses it.
-func (d Driver) Ask(ctx context.Context, change *store.Draft) ([]Ballot, error) {
+func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error) {
 	fleet, err := d.Store.ReadFleet(ctx, d.Config)
 	if err != nil {
 		return nil, err

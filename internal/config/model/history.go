@@ -1,24 +1,25 @@
-package store
+package model
 
 import (
-	"context"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
-const kindHistory Kind = "history"
-
-type note struct {
+// A Note is what the history says of a revision beside its keys.
+type Note struct {
 	Author  string `json:"author,omitempty"`
 	Comment string `json:"comment,omitempty"`
 	Undoes  int64  `json:"undoes,omitempty"`
 	Lost    bool   `json:"lost,omitempty"`
 }
+
+// Note returns what the history is to say of ch.
+func (ch Change) Note() Note { return Note{Author: ch.Author, Comment: ch.Comment, Undoes: ch.Undoes} }
 
 // A Revision is one entry of a config's history.
 type Revision struct {
@@ -36,20 +37,7 @@ type Revision struct {
 // its revision replaced, so the values are found by going back from the config.
 type History struct {
 	Config  *Config
-	entries map[string]string
-}
-
-// ReadHistory reads the config first, so that the history has all its revisions.
-func (s *Store) ReadHistory(ctx context.Context, name string) (History, error) {
-	var hash, entries *redis.MapStringStringCmd
-	now, err := s.read(ctx, func(p redis.Pipeliner) {
-		hash, entries = p.HGetAll(ctx, s.key(KindConfig, name)), p.HGetAll(ctx, s.key(kindHistory, name))
-	})
-	if err != nil {
-		return History{}, err
-	}
-	config, err := decodeConfig(hash.Val(), now)
-	return History{config, entries.Val()}, err
+	Entries map[string]string
 }
 
 // Walk yields each revision, newest first, with the values that it left. The
@@ -57,13 +45,13 @@ func (s *Store) ReadHistory(ctx context.Context, name string) (History, error) {
 func (h History) Walk(yield func(Revision, map[string]string) bool) {
 	values := h.Config.Texts()
 	for number := h.Config.Revision; ; number-- {
-		items, ok := unpack(h.entries[entryField(number)])
-		var n note
+		items, ok := wire.Unpack(h.Entries[HistoryField(number)])
+		var n Note
 		if !ok || len(items)%3 != 2 || json.Unmarshal([]byte(items[1]), &n) != nil {
 			return
 		}
 		revision := Revision{
-			Number: number, Time: time.UnixMicro(integer(items[0])), Author: n.Author, Comment: n.Comment,
+			Number: number, Time: time.UnixMicro(wire.Integer(items[0])), Author: n.Author, Comment: n.Comment,
 			Set: map[string]string{}, Old: map[string]string{}, Undoes: n.Undoes, Lost: n.Lost,
 		}
 		for undo := range slices.Chunk(items[2:], 3) {
@@ -90,11 +78,12 @@ func (h History) Walk(yield func(Revision, map[string]string) bool) {
 	}
 }
 
-func entryField(revision int64) string { return "r:" + strconv.FormatInt(revision, 10) }
+// HistoryField names the field of the history's hash that holds a revision.
+func HistoryField(revision int64) string { return "r:" + strconv.FormatInt(revision, 10) }
 
-// historyEntry describes a revision that turns the values before into those after.
-func historyEntry(at time.Time, n note, before, after map[string]string) string {
-	undo := []string{strconv.FormatInt(at.UnixMicro(), 10), encodeJSON(n)}
+// EncodeRevision describes a revision that turns the values before into those after.
+func EncodeRevision(at time.Time, n Note, before, after map[string]string) string {
+	undo := []string{strconv.FormatInt(at.UnixMicro(), 10), wire.JSON(n)}
 	for _, key := range slices.Sorted(maps.Keys(after)) {
 		if old, wasSet := before[key]; !wasSet {
 			undo = append(undo, "add", key, "")
@@ -107,5 +96,5 @@ func historyEntry(at time.Time, n note, before, after map[string]string) string 
 			undo = append(undo, "del", key, before[key])
 		}
 	}
-	return pack(undo...)
+	return wire.Pack(undo...)
 }

@@ -3,17 +3,17 @@ package binder
 import (
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/config/model"
 )
 
 // anyText is the declared type for which every release's writers take any value.
 const anyText = "text"
 
 // declarations returns the keys as the struct's tags have them.
-func (d *decoder) declarations() []store.Declaration {
-	keys := make([]store.Declaration, len(d.fields))
+func (d *decoder) declarations() []model.Declaration {
+	keys := make([]model.Declaration, len(d.fields))
 	for i, f := range d.fields {
-		keys[i] = store.Declaration{Key: f.Key, Type: f.Type, Default: f.Default, Required: !f.HasDefault, Secret: f.Secret}
+		keys[i] = model.Declaration{Key: f.Key, Type: f.Type, Default: f.Default, Required: !f.HasDefault, Secret: f.Secret}
 	}
 	return keys
 }
@@ -21,13 +21,13 @@ func (d *decoder) declarations() []store.Declaration {
 // declarationsIn returns what the struct asks of one of its configs, which depends
 // on what the others and the environment set. The first config is its own.
 // Marks count from the newest states, since they hold for a rejected revision too.
-func (d *decoder) declarationsIn(configs, newest []*store.Config, layer int) []store.Declaration {
+func (d *decoder) declarationsIn(configs, newest []*model.Config, layer int) []model.Declaration {
 	keys := d.declarations()
 	stronger, weaker := configs[:layer], configs[layer+1:]
 	for i := range keys {
 		k := &keys[i]
-		sets := func(c *store.Config) bool { return c.Values[k.Key].IsSet }
-		marks := func(c *store.Config) bool { return c.Secrets[k.Key] }
+		sets := func(c *model.Config) bool { return c.Values[k.Key].IsSet }
+		marks := func(c *model.Config) bool { return c.IsSecret(k.Key) }
 		_, overridden := d.overrides[k.Key]
 		shared := layer > 0
 

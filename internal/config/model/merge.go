@@ -1,0 +1,126 @@
+package model
+
+import (
+	"maps"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// A Merge is a client's copy of a config joined with what Redis holds. Key by key,
+// the later write wins.
+type Merge struct {
+	local, remote *Config
+	merged        *Config
+	changed       []string // the keys in which merged differs from remote
+}
+
+// Doubtful returns those of local's writes that would win although Redis has gone
+// past their revision. Either Redis went back and never had them, or a client of the
+// first release has overwritten them: on a master whose clock is behind, or with a
+// deletion whose tombstone it has since dropped. Only Redis can tell which.
+func Doubtful(local, remote *Config) (writes []Write) {
+	for key, mine := range local.Values {
+		theirs, known := remote.Values[key]
+		outranked := theirs.Write.Revision() > mine.Write.Revision() && mine.after(theirs)
+		vanished := !known && mine.IsSet && sameEpoch(local, remote) && remote.Revision > mine.Write.Revision()
+		if outranked || vanished {
+			writes = append(writes, mine.Write)
+		}
+	}
+	return writes
+}
+
+// NewMerge joins the two. overwritten holds those of the Doubtful writes that Redis
+// remembers: it has had them, so whatever it holds in their place came later.
+func NewMerge(local, remote *Config, overwritten map[Write]bool) *Merge {
+	merged := *remote
+	merged.Values, merged.marked = maps.Clone(remote.Values), maps.Clone(remote.marked)
+	maps.Copy(merged.marked, local.marked)
+	merged.removed = max(local.removed, remote.removed)
+	if !sameEpoch(local, remote) && remote.origin == "" {
+		merged.origin = local.firstEpoch()
+	}
+	m := &Merge{local: local, remote: remote, merged: &merged}
+
+	deletedInRedis := deletions(local, remote)
+	for key, mine := range local.Values {
+		theirs, known := remote.Values[key]
+		switch {
+		case known && !mine.after(theirs):
+			continue
+		case !known && (overwritten[mine.Write] || deletedInRedis(mine)):
+			continue
+		case overwritten[mine.Write] && theirs.Write.Revision() > mine.Write.Revision():
+			// Redis's value came later, under a clock that was behind. Give it the later
+			// time, so that it still wins once Redis has forgotten the write that it replaced.
+			theirs.time = mine.time
+			merged.Values[key] = theirs
+		default:
+			merged.Values[key] = mine
+		}
+		m.changed = append(m.changed, key)
+	}
+	merged.Revision = m.revision()
+	return m
+}
+
+// deletions returns a test for a value of local whose key remote lacks altogether:
+// whether Redis has dropped that key on purpose, as opposed to losing it.
+func deletions(local, remote *Config) func(Value) bool {
+	// Redis records when it last dropped tombstones, or the whole config.
+	droppedAt := remote.pruned
+	if remote.RemovedSince(local) {
+		droppedAt = max(droppedAt, remote.removed)
+	}
+	// The first release drops tombstones past the limit without recording it. If putting
+	// local's back would pass that limit again, that is where they have gone.
+	overLimit := sameEpoch(local, remote) && countTombstones(local, remote) > TombstonesKept
+	return func(v Value) bool { return droppedAt > 0 && v.time <= droppedAt || overLimit && !v.IsSet }
+}
+
+// countTombstones counts remote's, and those of local for keys that remote lacks.
+func countTombstones(local, remote *Config) (count int) {
+	for _, value := range remote.Values {
+		if !value.IsSet {
+			count++
+		}
+	}
+	for key, value := range local.Values {
+		if !remote.Has(key) && !value.IsSet {
+			count++
+		}
+	}
+	return count
+}
+
+// keepsHistory reports whether Redis's history is worth keeping. That of a config
+// that it lost whole is not, until it is written back: most keys are missing in it.
+func (m *Merge) keepsHistory() bool {
+	return sameEpoch(m.local, m.remote) || wire.Integer(m.remote.restored) > 0
+}
+
+// revision goes on from the highest revision known, and never gives one number
+// to two sets of values.
+func (m *Merge) revision() int64 {
+	local, remote := m.local, m.remote
+	if len(m.changed) == 0 && (remote.Revision > local.Revision || remote.Tag == local.Tag) {
+		return remote.Revision
+	}
+	highest, texts := max(local.Revision, remote.Revision), m.merged.Texts()
+	if m.keepsHistory() && (remote.Revision < highest || !maps.Equal(remote.Texts(), texts)) {
+		return highest + 1
+	}
+	for _, side := range []*Config{local, remote} {
+		if side.Revision == highest && !maps.Equal(side.Texts(), texts) {
+			return highest + 1
+		}
+	}
+	return highest
+}
+
+// Needed reports whether Redis lacks anything.
+func (m *Merge) Needed() bool {
+	merged, remote := m.merged, m.remote
+	return len(m.changed) > 0 || merged.Revision != remote.Revision || len(merged.marked) > len(remote.marked) ||
+		merged.origin != remote.origin || merged.removed != remote.removed
+}
