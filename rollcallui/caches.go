@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // cachesPage reads only to learn whether Redis answers: it keeps no list of caches.
@@ -22,6 +24,9 @@ func (c *console) invalidate(ctx context.Context, form url.Values, _ user) (outc
 	for line := range strings.Lines(form.Get("keys")) {
 		if key := strings.TrimSpace(line); key != "" {
 			keys = append(keys, key)
+		}
+		if len(keys) > limits.InvalidationBytes {
+			break // Invalidate will refuse them
 		}
 	}
 	if len(keys) == 0 {

@@ -192,9 +192,10 @@ func allow(w http.ResponseWriter, d time.Duration) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d)) // without support, the server's stands
 }
 
-// writeContext bounds a write, and keeps a closed tab from stopping one halfway.
+// writeContext bounds a write, and ends it when its client leaves. Package ops sees
+// to it that a write of several steps is not left halfway.
 func writeContext(r *http.Request) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(r.Context()), writeTimeout)
+	return context.WithTimeout(r.Context(), writeTimeout)
 }
 
 // bodyError words a failure to read a request's body.

@@ -17,9 +17,31 @@ import (
 
 type patch struct {
 	Set     assignments `json:"set"`
-	Delete  []string    `json:"delete"`
-	Secrets []string    `json:"secrets"`
+	Delete  keyList     `json:"delete"`
+	Secrets keyList     `json:"secrets"`
 	Comment string      `json:"comment"`
+}
+
+var errTooManyKeys = errors.New("it has too many keys; the limit is 10,000")
+
+// A keyList stops reading at the limit, where a plain slice would take several times the body's size.
+type keyList []string
+
+func (l *keyList) UnmarshalJSON(array []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(array))
+	if open, _ := decoder.Token(); open != nil && open != json.Delim('[') {
+		return errors.New(`"delete" and "secrets" are arrays of keys`)
+	}
+	for *l = nil; decoder.More(); {
+		var key string
+		if err := decoder.Decode(&key); err != nil {
+			return err
+		}
+		if *l = append(*l, key); len(*l) > limits.ConfigKeys {
+			return errTooManyKeys
+		}
+	}
+	return nil
 }
 
 // assignments take a JSON string as the text that it holds, and any other value as it was written.
@@ -50,7 +72,9 @@ func (a *assignments) UnmarshalJSON(object []byte) error {
 		if raw[0] == '"' {
 			_ = json.Unmarshal(raw, &text)
 		}
-		(*a)[key] = text
+		if (*a)[key] = text; len(*a) > limits.ConfigKeys {
+			return errTooManyKeys
+		}
 	}
 	return nil
 }
@@ -75,7 +99,7 @@ func readPatch(r *http.Request) (p patch, err error) {
 	case err == nil:
 		return p, nil
 	}
-	return p, failure(http.StatusBadRequest, `the body must be like {"set": {"key": "value"}, "delete": ["key"], "comment": "why"}: %w`, err)
+	return p, failure(http.StatusBadRequest, `the body must be like {"set": {"key": "value"}, "delete": ["key"], "comment": "why"}: %.500v`, err)
 }
 
 var configTag = regexp.MustCompile(`^(?:W/)?"?([^"]+)~[0-9a-f]{16}"?$`)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -33,7 +34,7 @@ func setCommand() *cli.Command {
 
 // assignments returns the values in the arguments and the --file flags.
 func (s *session) assignments() (map[string]string, error) {
-	values, inline, usedStdin := map[string]string{}, s.args[1:], false
+	values, inline, usedStdin, size := map[string]string{}, s.args[1:], false, 0
 	for i, assignment := range append(inline, s.cmd.StringSlice("file")...) {
 		key, value, ok := strings.Cut(assignment, "=")
 		key = strings.TrimSpace(key)
@@ -55,6 +56,9 @@ func (s *session) assignments() (map[string]string, error) {
 			}
 		}
 		values[key] = value
+		if size += len(value); size > limits.ConfigBytes {
+			break // the write is refused, so no more files need be read
+		}
 	}
 	if len(values) == 0 && !s.cmd.IsSet("secret") {
 		return nil, misuse(s.cmd, "give KEY=VALUE or --file KEY=PATH")

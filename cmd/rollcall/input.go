@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -44,7 +45,7 @@ func (s *session) read(path string, decoder transform.Transformer, limit int) (s
 		return "", err
 	case len(data) > limit<<20:
 		return "", fmt.Errorf("%s is too large; the limit is 4 MiB for a value and 16 MiB for a config", fileName(path))
-	case strings.Trim(string(data), "\r\n") == "": // most often, a command before the pipe has failed
+	case len(bytes.Trim(data, "\r\n")) == 0: // most often, a command before the pipe has failed
 		return "", fmt.Errorf("%s is empty", fileName(path))
 	}
 	return string(data), nil

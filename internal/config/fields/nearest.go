@@ -1,9 +1,16 @@
 package fields
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/limits"
+)
 
 // Nearest returns the candidate that key is most likely a slip for, or "" if none is close.
 func Nearest(key string, candidates []string) string {
+	if len(key) > limits.NameBytes { // it is no name, and each comparison would cost its length
+		return ""
+	}
 	typed := []rune(strings.ToLower(key))
 	nearest, least := "", max(2, len(typed)/2)+1
 	for _, candidate := range candidates {

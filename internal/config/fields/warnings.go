@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/limits"
 )
@@ -130,10 +129,7 @@ func (s subject) explain(secret bool) string {
 	}
 	switch s.kind {
 	case unknownField:
-		if secret || utf8.RuneCountInString(s.text) > limits.NameBytes {
-			return fmt.Sprintf("field %s is unknown", cited)
-		}
-		if nearest := newJSONStruct(s.within).nearest(s.text); nearest != "" {
+		if nearest := newJSONStruct(s.within).nearest(s.text); nearest != "" && !secret {
 			return fmt.Sprintf("field %s is unknown; did you mean %q?", cited, nearest)
 		}
 		return fmt.Sprintf("field %s is unknown", cited)

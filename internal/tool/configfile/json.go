@@ -11,9 +11,14 @@ import (
 	"github.com/rollcall/rollcall/internal/limits"
 )
 
+// ignored takes any JSON value, and keeps no copy of it.
+type ignored struct{}
+
+func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
 // CheckJSON gives the line and column of a syntax error.
 func CheckJSON(text string) error {
-	err := json.Unmarshal([]byte(text), new(json.RawMessage))
+	err := json.Unmarshal([]byte(text), new(ignored))
 	syntax, ok := errors.AsType[*json.SyntaxError](err)
 	if !ok {
 		return err
@@ -22,8 +27,9 @@ func CheckJSON(text string) error {
 	if cause := jsonSlip(text[:offset], text[offset:]); cause != "" {
 		err = fmt.Errorf("%w; %s", err, cause)
 	}
-	lines := strings.Split(text[:offset], "\n")
-	return fmt.Errorf("bad JSON at line %d, column %d: %w", len(lines), utf8.RuneCountInString(lines[len(lines)-1])+1, err)
+	before := text[:offset]
+	column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]) + 1
+	return fmt.Errorf("bad JSON at line %d, column %d: %w", strings.Count(before, "\n")+1, column, err)
 }
 
 func (r *reader) readJSON(text string) error {

@@ -16,6 +16,9 @@ import (
 )
 
 func (r *reader) readYAML(text string) error {
+	if err := checkYAMLSize(text); err != nil {
+		return err
+	}
 	root, err := onlyDocument(text)
 	if err != nil {
 		return err

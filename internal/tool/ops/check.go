@@ -10,7 +10,6 @@ import (
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // A Verdict is what one running binding said of a change before it was written.
@@ -33,7 +32,7 @@ func (r *Result) check(ctx context.Context) error {
 		return err
 	}
 	if r.change.Force {
-		return errs.Invalid(checkLimits(r.change))
+		return nil
 	}
 	verdicts, err := r.config.Check(ctx, effective(r.before, r.change))
 	for _, v := range verdicts {
@@ -73,19 +72,6 @@ func refusals(verdicts []Verdict) (lines []string) {
 	return lines
 }
 
-// checkLimits is what a dry run can tell of a change that nobody is asked about.
-func checkLimits(change rollcall.Change) error {
-	for _, key := range slices.AppendSeq(slices.Concat(change.Delete, change.Secrets), maps.Keys(change.Set)) {
-		if err := limits.CheckName("key", key); err != nil {
-			return err
-		}
-		if len(change.Set[key]) > limits.ValueBytes {
-			return fmt.Errorf("key %q is too large; the limit is %d MiB for a value", key, limits.ValueBytes>>20)
-		}
-	}
-	return nil
-}
-
 // silentOf returns the IDs of the bindings that know how to answer a check and did not.
 func silentOf(ctx context.Context, config *rollcall.Config, verdicts []rollcall.Verdict) (map[string]bool, error) {
 	silent := map[string]bool{}
@@ -109,11 +95,11 @@ func silentOf(ctx context.Context, config *rollcall.Config, verdicts []rollcall.
 // checkSecrets refuses a mark that would hide nothing, even if it is forced: after
 // a slip in it, the value that was meant would be shown.
 func (r *Result) checkSecrets(ctx context.Context) error {
-	known := slices.AppendSeq(slices.Collect(maps.Keys(r.before.Entries)), maps.Keys(r.change.Set))
+	known := setOf(slices.Collect(maps.Keys(r.before.Entries)), slices.Collect(maps.Keys(r.change.Set)))
 	if r.running != nil {
-		known = slices.AppendSeq(known, maps.Keys(r.running.Change.Set))
+		maps.Copy(known, setOf(slices.Collect(maps.Keys(r.running.Change.Set))))
 	}
-	unknown := func(key string) bool { return !slices.Contains(known, key) }
+	unknown := func(key string) bool { return !known[key] }
 	if !slices.ContainsFunc(r.change.Secrets, unknown) {
 		return nil
 	}
@@ -122,13 +108,12 @@ func (r *Result) checkSecrets(ctx context.Context) error {
 		return err
 	}
 	for _, revision := range history {
-		known = slices.AppendSeq(append(known, revision.Deleted...), maps.Keys(revision.Set))
+		maps.Copy(known, setOf(revision.Deleted, slices.Collect(maps.Keys(revision.Set))))
 	}
-	slices.Sort(known)
-	known = slices.Compact(known)
 	if i := slices.IndexFunc(r.change.Secrets, unknown); i >= 0 {
 		key := r.change.Secrets[i]
-		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, didYouMean(fields.Nearest(key, known)))
+		nearest := fields.Nearest(key, slices.Sorted(maps.Keys(known)))
+		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, didYouMean(nearest))
 	}
 	return nil
 }

@@ -16,10 +16,10 @@ type Difference struct {
 
 // differences are masked, and sorted by key.
 func (o Operator) differences(before rollcall.ConfigState, change rollcall.Change) []Difference {
-	differences := []Difference{}
+	differences, marked := []Difference{}, setOf(change.Secrets)
 	for _, key := range changedKeys(before, change) {
 		d, old := Difference{Key: key}, before.Entries[key]
-		secret := old.Secret || slices.Contains(change.Secrets, key)
+		secret := old.Secret || marked[key]
 		if old.IsSet {
 			d.Old = new(o.masked(old.Value, secret))
 		}
@@ -57,4 +57,13 @@ func effective(before rollcall.ConfigState, change rollcall.Change) rollcall.Cha
 		return old.IsSet && old.Value == value
 	})
 	return change
+}
+
+// setOf returns the keys that any of the lists has.
+func setOf(lists ...[]string) map[string]bool {
+	set := map[string]bool{}
+	for _, key := range slices.Concat(lists...) {
+		set[key] = true
+	}
+	return set
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // An Edit makes a change of a config's current state. It is called again if
@@ -20,7 +21,7 @@ func Assign(set map[string]string, unset []string) Edit {
 	return func(context.Context, *rollcall.Config, rollcall.ConfigState) (rollcall.Change, error) {
 		for _, key := range slices.Sorted(maps.Keys(set)) {
 			if set[key] == Mask {
-				return rollcall.Change{}, errs.New(rollcall.ErrInvalid, "the value for key %q is a mask, not the secret itself", key)
+				return rollcall.Change{}, errs.New(rollcall.ErrInvalid, "the value for key %s is a mask, not the secret itself", limits.Quote(key))
 			}
 		}
 		return rollcall.Change{Set: set, Delete: unset}, nil

@@ -62,6 +62,8 @@ func (o Operator) DrainProcess(ctx context.Context, id string, draining bool) ([
 	if len(serves) == 0 {
 		return nil, errs.New(rollcall.ErrNoInstances, "process %q has no instance", id)
 	}
+	ctx, cancel := uninterrupted(ctx) // or some of its services would be drained, and others not
+	defer cancel()
 	var affected []rollcall.Instance
 	var failures []error // one must not leave the others as they were
 	for _, service := range slices.Sorted(maps.Keys(serves)) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // A Target chooses the processes of a canary: a share of those that have all the labels.
@@ -19,6 +20,9 @@ type Target struct {
 
 // ParseTarget reads a share, labels or both: "10%", "zone=b" or "zone=b,50%".
 func ParseTarget(text string) (Target, error) {
+	if len(text) > 2*limits.LabelBytes {
+		return Target{}, errs.New(rollcall.ErrInvalid, "the target has %d bytes, and a process's labels have at most 4 KiB", len(text))
+	}
 	var target Target
 	for part := range strings.SplitSeq(text, ",") {
 		name, value, isLabel := strings.Cut(part, "=")

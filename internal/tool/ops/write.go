@@ -6,9 +6,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // A Request is a change that an operator asks for.
@@ -60,16 +62,15 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	}
 	change.Author, change.Comment, change.Force = req.Author, cmp.Or(req.Comment, change.Comment), req.Force
 	change.Secrets = req.Secrets
+	if err := limits.CheckChange(change.Set, change.Delete, change.Secrets); err != nil {
+		return Result{}, errs.New(rollcall.ErrInvalid, "config %q: %w", req.Config, err)
+	}
 	r := Result{Revision: before.Revision, Changes: o.differences(before, change), name: req.Config, config: config, before: before, change: change}
 	if r.running, err = config.Canary(ctx); r.running != nil {
-		r.EndsCanary = slices.ContainsFunc(r.Changes, func(d Difference) bool { return touches(r.running.Change, d.Key) })
+		tried := setOf(slices.Collect(maps.Keys(r.running.Change.Set)), r.running.Change.Delete)
+		r.EndsCanary = slices.ContainsFunc(r.Changes, func(d Difference) bool { return tried[d.Key] })
 	}
 	return r, err
-}
-
-func touches(change rollcall.Change, key string) bool {
-	_, sets := change.Set[key]
-	return sets || slices.Contains(change.Delete, key)
 }
 
 // Preview plans a request and asks the running processes about it, and writes
@@ -95,33 +96,27 @@ func (r *Result) apply(ctx context.Context) error {
 	return err
 }
 
-// mostChecks keeps a config that is written faster than a check takes from holding up a write for ever.
-const mostChecks = 3
+// conflictTimeout is how long a write tries again while others get in first. It is
+// longer than a default TTL, since every check is slow while a dead process is listed.
+const conflictTimeout = 20 * time.Second
 
 // commit calls write on the very state that was planned on and checked, so that
 // the differences, the verdicts and an undo are exact. If someone else writes in
-// between it starts again, unless the request or its Edit names a version.
+// between it plans and checks again, unless the request or its Edit names a version.
 func (o Operator) commit(ctx context.Context, req Request, write func(*Result) error) (Result, error) {
-	var checked Result
-	for try := 1; ; try++ {
-		r, err := o.plan(ctx, req)
+	for began := time.Now(); ; {
+		r, err := o.Preview(ctx, req)
 		if err != nil {
 			return r, err
 		}
-		if try > mostChecks && sameKeysAndValues(r.change, checked.change) {
-			r.Verdicts, r.Remarks, r.silent = checked.Verdicts, checked.Remarks, checked.silent
-		} else if err := r.check(ctx); err != nil {
-			return r, err
-		}
-		checked = r
 		pinned := req.IfVersion != "" || r.change.IfVersion != ""
 		r.change.IfVersion = cmp.Or(r.change.IfVersion, r.before.Version)
 		if err = write(&r); pinned || !errors.Is(err, rollcall.ErrConflict) || errors.Is(err, errCanaryRuns) {
 			return r, err
 		}
+		if !req.Force && time.Since(began) > conflictTimeout {
+			return r, errs.New(rollcall.ErrConflict,
+				"config %q: nothing was written, since others write it faster than its processes can check a change; try again, or force it", req.Config)
+		}
 	}
-}
-
-func sameKeysAndValues(a, b rollcall.Change) bool {
-	return maps.Equal(a.Set, b.Set) && slices.Equal(a.Delete, b.Delete)
 }
