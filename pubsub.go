@@ -3,7 +3,6 @@ package rollcall
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
@@ -37,15 +36,7 @@ func (c *Client) OnInvalidate(ctx context.Context, cache string, fn func(Invalid
 // sends one InvalidateAll when Redis is back. If ctx ends first, it returns that
 // error, and the invalidation is still sent.
 func (c *Client) Invalidate(ctx context.Context, cache string, keys ...string) error {
-	bytes := 0
-	for _, key := range keys {
-		bytes += max(len(key), 1)
-	}
-	var tooLarge error
-	if bytes > limits.InvalidationBytes {
-		tooLarge = fmt.Errorf("the keys have %d bytes; the limit is 1 MiB, so use InvalidateAll", bytes)
-	}
-	if err := c.checkOpen(limits.CheckName("cache", cache), tooLarge); err != nil || len(keys) == 0 {
+	if err := c.checkOpen(limits.CheckInvalidation(cache, keys)); err != nil || len(keys) == 0 {
 		return wrapCache(err, cache)
 	}
 	return wrapCache(c.caches.Invalidate(ctx, cache, keys), cache)

@@ -21,7 +21,7 @@ func processesCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"PROCESS", "HOST", "STARTED", "SERVES", "CALLS", "ASIDE", "LABELS"}}
+			rows := [][]string{{"PROCESS", "HOST", "STARTED", "SERVES", "INSTANCES", "CALLS", "ASIDE", "LABELS"}}
 			for _, p := range processes {
 				var aside []string
 				for _, a := range p.Aside {
@@ -29,7 +29,7 @@ func processesCommand() *cli.Command {
 				}
 				labels := maps.Clone(p.Labels)
 				delete(labels, "host")
-				rows = append(rows, []string{p.ID, p.Host(), timestamp(p.Started), served(p), strings.Join(p.Calls, ", "), few(aside), pairs(labels)})
+				rows = append(rows, []string{p.ID, p.Host(), timestamp(p.Started), served(p), instanceIDs(p), strings.Join(p.Calls, ", "), few(aside), pairs(labels)})
 			}
 			return s.show(processes, rows...)
 		}),
@@ -59,3 +59,10 @@ func callersCommand() *cli.Command {
 }
 
 func served(p ops.Process) string { return strings.Join(slices.Sorted(maps.Keys(p.Serves)), ", ") }
+
+// instanceIDs names them all, so that grep finds the process behind any instance.
+func instanceIDs(p ops.Process) string {
+	ids := slices.Concat(slices.Collect(maps.Values(p.Serves))...)
+	slices.Sort(ids)
+	return strings.Join(slices.Compact(ids), ", ")
+}

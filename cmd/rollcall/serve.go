@@ -183,7 +183,10 @@ func listenAddr(cmd *cli.Command, flag string) (*net.TCPAddr, error) {
 }
 
 func gateOf(cmd *cli.Command, addr *net.TCPAddr) (_ *gate.Gate, err error) {
-	opts := gate.Options{Listen: addr.AddrPort().Addr().Unmap(), Hosts: cmd.StringSlice("allow-host"), UserHeader: cmd.String("user-header")}
+	opts := gate.Options{
+		Namespace: cmd.String("namespace"), Listen: addr.AddrPort().Addr().Unmap(),
+		Hosts: cmd.StringSlice("allow-host"), UserHeader: cmd.String("user-header"),
+	}
 	if opts.ReadToken, err = token(cmd, "read-token-file", "ROLLCALL_READ_TOKEN"); err != nil {
 		return nil, err
 	}

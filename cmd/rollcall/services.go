@@ -152,18 +152,15 @@ func invalidateCommand() *cli.Command {
 		Name: "invalidate", ArgsUsage: "CACHE [KEY...]", Usage: "drop keys from every process's local cache",
 		Description: examples("rollcall invalidate users 42 43", "rollcall invalidate users --all"),
 		Flags:       []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "drop everything"}},
-		Action: action(1, many, func(ctx context.Context, s *session) (err error) {
+		Action: action(1, many, func(ctx context.Context, s *session) error {
 			cache, keys, all := s.args[0], s.args[1:], s.cmd.Bool("all")
 			what := fmt.Sprintf("%q", keys)
-			switch {
-			case all == (len(keys) > 0):
+			if all == (len(keys) > 0) {
 				return misuse(s.cmd, "give either keys or --all")
-			case all:
-				what, err = "everything", s.InvalidateAll(ctx, cache)
-			default:
-				err = s.Invalidate(ctx, cache, keys...)
+			} else if all {
+				what = "everything"
 			}
-			if err != nil {
+			if err := s.ops.Invalidate(ctx, cache, keys); err != nil {
 				return err
 			}
 			return s.show(result{cache, len(keys), all}, []string{fmt.Sprintf("invalidated %s in %s", brief(what), cache)})

@@ -71,16 +71,21 @@ func setText(v reflect.Value, text string) error {
 	return nil
 }
 
-func setBool(v reflect.Value, text string) error {
+// ParseBool reads a bool as a binding does.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "t", "yes", "y", "on", "1":
-		v.SetBool(true)
+		return true, nil
 	case "false", "f", "no", "n", "off", "0":
-		v.SetBool(false)
-	default:
-		return errors.New("is not a bool; write true or false")
+		return false, nil
 	}
-	return nil
+	return false, errors.New("is not a bool; write true or false")
+}
+
+func setBool(v reflect.Value, text string) error {
+	value, err := ParseBool(text)
+	v.SetBool(value)
+	return err
 }
 
 var (

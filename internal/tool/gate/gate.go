@@ -22,6 +22,7 @@ import (
 // Options say who is let in. Without a token that is everyone, to read and to write.
 type Options struct {
 	ReadToken, WriteToken string
+	Namespace             string // for the sign-in page to name
 
 	Listen     netip.Addr // the server's address; not valid for all addresses
 	Hosts      []string   // on loopback, the names that a proxy in front may ask for
@@ -108,7 +109,7 @@ func (g *Gate) Wrap(next http.Handler) http.Handler {
 		case r.URL.Path == "/signin" && g.HasTokens():
 			signIn.ServeHTTP(w, r)
 		case !admitted:
-			challenge(w, r)
+			g.challenge(w, r)
 		default:
 			if named := printableName(r.Header.Get(g.opts.UserHeader)); named != "" {
 				v.name = named

@@ -32,11 +32,12 @@ type page struct {
 	Name     string
 	SignedIn bool
 	Problem  string
-	Nonce    string
+
+	Namespace, Nonce string // set by send
 }
 
-func (p page) send(w http.ResponseWriter, status int) {
-	p.Nonce = rand.Text()
+func (g *Gate) send(w http.ResponseWriter, status int, p page) {
+	p.Namespace, p.Nonce = printableName(g.opts.Namespace), rand.Text()
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'nonce-"+p.Nonce+"'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
@@ -48,10 +49,10 @@ func (p page) send(w http.ResponseWriter, status int) {
 }
 
 // challenge gives a browser the form in place of the page that it asked for, and a program an error.
-func challenge(w http.ResponseWriter, r *http.Request) {
+func (g *Gate) challenge(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html") {
 		toRoot := strings.Repeat("../", max(strings.Count(r.URL.EscapedPath(), "/")-1, 0))
-		page{Action: toRoot + "signin", Next: strings.TrimPrefix(r.URL.RequestURI(), "/")}.send(w, http.StatusUnauthorized)
+		g.send(w, http.StatusUnauthorized, page{Action: toRoot + "signin", Next: strings.TrimPrefix(r.URL.RequestURI(), "/")})
 		return
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
@@ -63,7 +64,7 @@ func challenge(w http.ResponseWriter, r *http.Request) {
 func (g *Gate) signIn(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		v, signedIn := g.fromCookie(r)
-		page{Action: "signin", Name: v.name, SignedIn: signedIn}.send(w, http.StatusOK)
+		g.send(w, http.StatusOK, page{Action: "signin", Name: v.name, SignedIn: signedIn})
 		return
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, formBytes)
@@ -73,10 +74,10 @@ func (g *Gate) signIn(w http.ResponseWriter, r *http.Request) {
 		enter(w, r, "", -1, "signin")
 	case !known:
 		form.Problem = "That token is not right."
-		form.send(w, http.StatusUnauthorized)
+		g.send(w, http.StatusUnauthorized, form)
 	case form.Name == "":
 		form.Problem = "Give your name. The history shows it beside your changes."
-		form.send(w, http.StatusBadRequest)
+		g.send(w, http.StatusBadRequest, form)
 	default:
 		enter(w, r, role.seal(form.Name, time.Now().Add(sessionLength)), int(sessionLength.Seconds()), form.Next)
 	}
