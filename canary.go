@@ -1,11 +1,14 @@
 package rollcall
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/audit"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/errs"
@@ -189,6 +192,7 @@ func (k *Canary) Promote(ctx context.Context) (revision int64, err error) {
 		return 0, err
 	}
 	c, change := k.config, *k.change
+	change.Author = promotedBy(change.Author, audit.Author(ctx))
 	err = c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
 		err = c.driver().Promote(ctx, k.id, func(now *store.Canary, tag string) error {
 			change.IfVersion = tag
@@ -200,6 +204,14 @@ func (k *Canary) Promote(ctx context.Context) (revision int64, err error) {
 		return receipt, err
 	})
 	return revision, err
+}
+
+// promotedBy is the author of a promotion's revision. It names both people, if there are two.
+func promotedBy(starter, promoter string) string {
+	if starter == "" || promoter == "" || promoter == starter {
+		return cmp.Or(starter, promoter)
+	}
+	return fmt.Sprintf("%.400s, promoted by %.400s", starter, promoter) // within the limit on an author
 }
 
 // Abort ends the canary, and its targets return to the stable values.

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,4 +67,14 @@ func (t Target) String() string {
 		parts = append(parts, fmt.Sprint(t.Percent, "%"))
 	}
 	return strings.Join(parts, ",")
+}
+
+// Covers reports whether a canary that goes from old to t stays on every process that has it.
+func (t Target) Covers(old Target) bool {
+	for name, value := range t.Labels {
+		if old.Labels[name] != value {
+			return false
+		}
+	}
+	return cmp.Or(t.Percent, 100) >= cmp.Or(old.Percent, 100)
 }

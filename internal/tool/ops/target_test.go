@@ -21,3 +21,17 @@ func TestTargetsAsPeopleTypeThem(t *testing.T) {
 		assert.ErrorIs(t, err, rollcall.ErrInvalid, text)
 	}
 }
+
+func TestATargetCoversThoseThatItOnlyAddsTo(t *testing.T) {
+	for _, c := range []struct {
+		old, next string
+		covers    bool
+	}{
+		{"10%", "50%", true}, {"50%", "50%", true}, {"zone=b,10%", "zone=b", true}, {"zone=b", "100%", true},
+		{"50%", "10%", false}, {"zone=b", "zone=b,50%", false}, {"zone=b", "zone=a", false}, {"10%", "zone=b", false},
+	} {
+		old, _ := ParseTarget(c.old)
+		next, _ := ParseTarget(c.next)
+		assert.Equal(t, c.covers, next.Covers(old), "%s to %s", c.old, c.next)
+	}
+}
