@@ -26,6 +26,12 @@ type Options struct {
 	// An error refuses the request with status 403, and is shown to the user.
 	// Nil lets everyone read and nobody write.
 	Authorize func(*http.Request) (user string, write bool, err error)
+
+	// MayWrite narrows what a user whom Authorize lets write may change. The kind is
+	// "config", "service" or "cache". A service covers its drains and its own keys of
+	// the routes config. It is asked for each button of a page, so it must be quick.
+	// Nil lets such a user write everything.
+	MayWrite func(user, kind, name string) bool
 }
 
 // The limits that docs/console.md and docs/http-api.md list.
@@ -81,25 +87,34 @@ func New(rc *rollcall.Client, opts Options) http.Handler {
 		c.routes.Handle("GET /events/"+route, c.serveStream(p))
 	}
 	for route, handler := range map[string]http.Handler{
-		"GET /static/{file}": http.HandlerFunc(serveAsset),
+		"/static/{file}": http.HandlerFunc(serveAsset),
 
-		"POST /drain":      action(c.drain),
-		"POST /invalidate": action(c.invalidate),
-		"POST /change":     action(c.change),
-		"POST /canary":     action(c.steerCanary),
-
-		"GET /api/v1/services":            endpoint(c.getServices),
-		"GET /api/v1/services/{name...}":  endpoint(c.getService),
-		"GET /api/v1/processes":           endpoint(c.getProcesses),
-		"GET /api/v1/configs":             endpoint(c.getConfigs),
-		"GET /api/v1/configs/{name...}":   endpoint(c.getConfig),
-		"PATCH /api/v1/configs/{name...}": endpoint(c.patchConfig),
-		"GET /api/v1/prometheus":          endpoint(c.getTargets),
-		"/api/":                           endpoint(noSuchRoute),
+		"/api/v1/services":           endpoint(c.getServices),
+		"/api/v1/services/{name...}": endpoint(c.getService),
+		"/api/v1/processes":          endpoint(c.getProcesses),
+		"/api/v1/configs":            endpoint(c.getConfigs),
+		"/api/v1/configs/{name...}":  endpoint(c.getConfig),
+		"/api/v1/prometheus":         endpoint(c.getTargets),
 	} {
-		c.routes.Handle(route, handler)
+		c.routes.Handle("GET "+route, handler)
 	}
+	for pattern, route := range c.writeRoutes() {
+		c.routes.Handle(pattern, endpoint(route.serve))
+	}
+	c.routes.Handle("/api/", endpoint(noSuchRoute))
 	return c
+}
+
+// writeRoutes lists every route that is not a GET.
+func (c *console) writeRoutes() map[string]writeRoute {
+	return map[string]writeRoute{
+		"POST /drain":      {c.drainNeeds, action(c.drain)},
+		"POST /invalidate": {namedInForm("cache", cacheNamed), action(c.invalidate)},
+		"POST /change":     {changeNeeds, action(c.change)},
+		"POST /canary":     {namedInForm("config", configNamed), action(c.steerCanary)},
+
+		"PATCH /api/v1/configs/{name...}": {patchNeeds, c.patchConfig},
+	}
 }
 
 func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -140,17 +155,13 @@ func ownPath(r *http.Request) string {
 	return "/" + strings.TrimPrefix(inner, "/")
 }
 
-type user struct {
-	Name     string
-	MayWrite bool
-}
-
 type userKey struct{}
 
 func userOf(r *http.Request) user { return r.Context().Value(userKey{}).(user) }
 
 // admit is the one gate: whatever is not a GET or a HEAD counts as a write.
 func (c *console) admit(r *http.Request) (who user, err error) {
+	who.rights = c.MayWrite
 	if c.Authorize != nil {
 		if who.Name, who.MayWrite, err = c.Authorize(r); err != nil {
 			return who, failure(http.StatusForbidden, "%w", err)

@@ -1,7 +1,9 @@
 package rollcallui
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/rollcall/rollcall"
 )
@@ -12,3 +14,6 @@ func NewWithSlots(rc *rollcall.Client, room int) http.Handler {
 	c.streams, c.waits = make(slots, room), make(slots, room)
 	return c
 }
+
+// WriteRoutes returns the patterns of the routes that write.
+func WriteRoutes() []string { return slices.Sorted(maps.Keys(new(console).writeRoutes())) }
