@@ -13,8 +13,8 @@ import (
 // to the done of [Client.Begin], or look for the first two in [Call.Err].
 var (
 	// ErrInternal means that the instance answered with an error of its own, such
-	// as HTTP 500. That counts only in the comparison with its peers, and not at
-	// all under [WithKey], where it may be the key's fault.
+	// as HTTP 500. That counts only in the comparison with its peers. Under
+	// [WithKey] it counts only once the instance fails most of several different keys.
 	ErrInternal = health.ErrInternal
 
 	// ErrAbandoned means that the caller gave up waiting for an answer. That counts
@@ -87,7 +87,7 @@ type Call struct {
 // [Client.Begin] or gRPC, until stop. It gets the attempt's context, runs on the
 // goroutine that ends the attempt, and must return promptly.
 func (c *Client) OnCall(fn func(context.Context, Call)) (stop func()) {
-	return c.calls.Hook(func(ctx context.Context, e *Endpoint, took time.Duration, err error) {
-		fn(ctx, Call{Instance: e.Instance, Took: took, Err: err})
+	return c.calls.Hook(func(ctx context.Context, call health.Ended[*Endpoint]) {
+		fn(ctx, Call{Instance: call.Endpoint.Instance, Took: call.Took, Err: call.Err})
 	})
 }

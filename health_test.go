@@ -167,7 +167,7 @@ func TestPeersAreThoseThatTheBalancerCalls(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		near := func(inst rollcall.Instance) bool { return inst.ID < "2" }
-		p := poolOf(rollcall.Prefer(near, nil), equals(8))
+		p := poolOf(rollcall.Only(near, nil), equals(8))
 		drive(t.Context(), t, p, 500, func(string) error { return rollcall.ErrInternal })
 		assert.Equal(t, []string{"0", "1"}, inUse(t, p), "the two are alike")
 		drive(t.Context(), t, p, 100, failing("0", rollcall.ErrInternal))
@@ -205,7 +205,7 @@ func TestATrialEndsAtTheHeaders(t *testing.T) {
 	assert.Equal(t, 1, n.Log.Count("is back"))
 }
 
-func TestA500CountsForNothingUnderAKey(t *testing.T) {
+func TestOneKeyThatFailsBlamesNobody(t *testing.T) {
 	n, client := withSick(t, steady, answer500)
 	for range 100 {
 		require.NoError(t, errOf(send(rollcall.WithKey(t.Context(), "poison"), client, http.MethodGet, "http://pay/", nil)))

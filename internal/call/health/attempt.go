@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -55,19 +56,30 @@ func (a *Attempt[E]) Answered(err error) {
 func (a *Attempt[E]) End(err error) {
 	call := a.call(err, Now())
 	if a.settled {
-		call.Began = 0
+		call.Began = 0 // before any trial, so that it is not judged a second time
 	}
 	counted, review := a.monitor.group.End(a.record, call)
 	if review {
 		a.monitor.Rebuild()
 	}
+	failed := counted.bad() || call.Outcome == Erred // also where that is no fault of the instance
+	if failed {
+		a.monitor.keepTicking()
+	}
 	if counted != NotSent && a.monitor.hooked() {
-		a.monitor.All.tell(a.ctx, a.monitor.Log, a.endpoint, call.Took, shown(counted, err))
+		ended := Ended[E]{Service: a.monitor.Service, Endpoint: a.endpoint, Took: call.Took, Err: shown(counted, err)}
+		if failed {
+			ended.Failure = cmp.Or(ended.Err, err)
+		}
+		a.monitor.All.tell(a.ctx, a.monitor.Log, ended)
 	}
 }
 
 func (a *Attempt[E]) call(err error, now time.Duration) Call {
-	call := Call{Outcome: a.outcome(err), Began: a.began, Took: now - a.began, Ended: now}
+	call := Call{Outcome: a.outcome(err), Err: err, Began: a.began, Took: now - a.began, Ended: now}
+	if call.Outcome == Erred {
+		call.Key = a.monitor.Key(a.ctx)
+	}
 	if a.answered != 0 {
 		call.Took = a.answered - a.began
 	}
@@ -82,7 +94,7 @@ func (a *Attempt[E]) outcome(err error) Outcome {
 		return NotSent
 	case errors.Is(err, ErrAbandoned):
 		return Abandoned
-	case errors.Is(err, context.Canceled), errors.Is(err, ErrInternal) && a.monitor.Key(a.ctx) != "":
+	case errors.Is(err, context.Canceled):
 		return Ignored
 	case errors.Is(err, ErrInternal):
 		return Erred
@@ -121,8 +133,8 @@ func shown(counted Outcome, err error) error {
 // Tickets hold Attempts whose End may be asked for twice. The zero value is ready.
 type Tickets[E any] struct{ free sync.Pool }
 
-// A Ticket is reused. Its number moves on at the first Redeem, which makes a
-// second harmless without an allocation for each call.
+// A Ticket is reused, which saves an allocation for each call. The first Redeem
+// changes its number, so a second one cannot end the call that has it by then.
 type Ticket[E any] struct {
 	Attempt[E]
 	number atomic.Uint64

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// The comparison with peers runs at bad calls only, so that good ones cost nothing.
-// Each bad call leaves a mark with the running totals of the instance and of
-// all its peers. Two marks then give both sides' calls over one stretch of time,
-// in which an instance that the balancer does not call has no part.
+// The comparison with peers runs only when a call goes badly, so that good calls
+// cost nothing. Each bad call leaves a mark, which holds the running totals of the
+// instance and of all its peers. The difference between two marks is then both
+// sides' calls over the same stretch of time.
 const (
 	marksKept = 32
 
@@ -18,19 +18,16 @@ const (
 	leastShare  = 0.1
 	leastFactor = 2
 
-	// An instance like its peers shows such a difference with at most these
-	// chances. The first also counts the peers' calls since the instance's bad call
-	// before the stretch. The second does not, so that a fault that reaches all at
-	// once is not laid on the first to show it.
+	// The difference must also be too large for chance, by two tests. The first adds
+	// the peers' calls since the instance's previous bad call, which gives it more to
+	// go by. The second leaves those out: when a fault reaches all instances at once,
+	// the peers' good past would put the blame on the first instance to show it.
 	chanceWithPast  = 1e-6
 	chanceInStretch = 1e-3
 
-	// chanceAmongAiling replaces chanceWithPast while peers have bad calls too. Each bad
-	// call is one more draw, and where they are common an hour brings a million.
+	// chanceAmongAiling replaces chanceWithPast while peers have bad calls too. The test
+	// runs at every bad call, and a million tests an hour would pass 1e-6 by chance.
 	chanceAmongAiling = 1e-8
-
-	// calledWithin is how recently an instance must have been called to be a peer.
-	calledWithin = time.Minute
 
 	// A caller gives up late after lateFactor times the quickest instance's latency, and no sooner than leastLate.
 	lateFactor = 4
@@ -44,6 +41,7 @@ func (t tally) plus(o tally) tally { return tally{t.calls + o.calls, t.bad + o.b
 func (t tally) minus(o tally) tally {
 	return tally{t.calls - o.calls, t.bad - o.bad, t.open - o.open}
 }
+func (t tally) good() int64    { return t.calls - t.bad }
 func (t tally) share() float64 { return float64(t.bad) / float64(t.calls) }
 
 // Bad calls may end long after good ones, as long polls do. Then an instance whose
@@ -53,7 +51,7 @@ func (t tally) share() float64 { return float64(t.bad) / float64(t.calls) }
 // atWorst takes the calls that have piled up to be bad.
 func (t tally) atWorst() tally { return t.plusBad(max(t.open, 0)) }
 
-// atBest leaves out as many bad calls as were left over from before.
+// atBest takes a fall in the calls in flight to be bad calls that began before the stretch, and leaves them out.
 func (t tally) atBest() tally { return t.plusBad(max(min(t.open, 0), -t.bad)) }
 
 func (t tally) plusBad(n int64) tally { return tally{calls: t.calls + n, bad: t.bad + n} }
@@ -65,82 +63,44 @@ type mark struct{ own, peers tally }
 
 // evidence is what speaks against a serving instance.
 type evidence struct {
-	bad      int64
-	surveyed tally         // its own calls, as of the last survey
-	calledAt time.Duration // the last survey that found new calls
-	marks    []mark        // the oldest first
-	before   tally         // the peers' total at the bad call before marks[0]
+	bad    int64
+	marks  []mark // the oldest first
+	before tally  // the peers' total at the bad call before marks[0]
+	failed streak
+	keys   failedKeys
+}
 
-	inARow   int   // failures
+// A streak counts bad calls with no good one between them.
+type streak struct {
+	length   int
 	goodThen int64 // the number of good calls at the last of them
 }
 
-// forget gives r a clean slate.
+// extend adds a bad call, given the number of good calls so far, and returns the length.
+func (s *streak) extend(good int64) int {
+	if good != s.goodThen {
+		*s = streak{goodThen: good}
+	}
+	s.length++
+	return s.length
+}
+
+// forget drops the evidence against r, and counts its calls anew from now.
 func (g *Group) forget(r *Record) {
 	own := r.tally()
-	r.evidence = evidence{bad: r.bad, surveyed: own, before: g.total.minus(own)}
-}
-
-// noteBad returns how many calls have now failed with no good one between, or 0 if this one was no failure.
-func (r *Record) noteBad(o Outcome) int {
-	if r.bad++; o != Failed {
-		return 0
-	}
-	if good := r.judged.Load() - r.bad; good != r.goodThen {
-		r.inARow, r.goodThen = 0, good
-	}
-	r.inARow++
-	return r.inARow
-}
-
-// A census is what a survey found beside the instance in question.
-type census struct {
-	peers   int // serving, and being called
-	ailing  int // peers that have had bad calls of late
-	limited int // aside, but not as unreachable
-}
-
-// survey brings the group's total up to date.
-func (g *Group) survey(suspect *Record, now time.Duration) (seen census) {
-	for _, r := range g.members {
-		if reason := r.Reason(); reason.Aside() {
-			if reason.limited() {
-				seen.limited++
-			}
-			continue
-		}
-		own := r.tally()
-		if own.calls != r.surveyed.calls {
-			r.calledAt = now
-		}
-		g.total, r.surveyed = g.total.plus(own.minus(r.surveyed)), own
-		if r != suspect && r.calledAt != 0 && now-r.calledAt < calledWithin {
-			if seen.peers++; r.ailing() {
-				seen.ailing++
-			}
-		}
-	}
-	return seen
+	r.evidence = evidence{bad: r.bad, before: g.total.minus(own)}
+	r.seen, r.calledAt = own, 0
 }
 
 // ailing reports whether two of r's last 64 calls went badly.
 func (r *Record) ailing() bool {
-	return len(r.marks) >= 2 && r.surveyed.calls-r.marks[len(r.marks)-2].own.calls < 64
+	return len(r.marks) >= 2 && r.seen.calls-r.marks[len(r.marks)-2].own.calls < 64
 }
 
 // farTooLong reports whether an abandoned call took far longer than calls do.
 // The measure is the same for every instance, so that none is judged more strictly.
 func (g *Group) farTooLong(c Call) bool {
-	if c.Took < leastLate {
-		return false
-	}
-	g.survey(nil, c.Ended)
-	for _, r := range g.members {
-		if called := r.calledAt != 0 && c.Ended-r.calledAt < calledWithin; called && c.Took > lateFactor*r.Latency() {
-			return true
-		}
-	}
-	return false
+	return c.Took >= leastLate && g.quickest != 0 && c.Took > lateFactor*g.quickest
 }
 
 // mark notes the bad call that the last survey took in.
@@ -148,7 +108,7 @@ func (r *Record) mark(total tally) {
 	if len(r.marks) == marksKept {
 		r.before, r.marks = r.marks[0].peers, append(r.marks[:0], r.marks[1:]...)
 	}
-	r.marks = append(r.marks, mark{r.surveyed, total.minus(r.surveyed)})
+	r.marks = append(r.marks, mark{r.seen, total.minus(r.seen)})
 }
 
 // isOutlier tries each stretch from one of r's bad calls to the latest.

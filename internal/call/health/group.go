@@ -2,38 +2,27 @@ package health
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-const (
-	failuresInARow = 5
-	shortestAside  = time.Second
-	longestAside   = 30 * time.Second
-	trialsToPass   = 3
-	longestTrial   = 5 * time.Second
-	// forgiveAfter is how long an instance must be back for its next time aside to be the shortest.
-	forgiveAfter = time.Minute
-)
+const failuresInARow = 5
 
 // A Group holds the instances of one service that may be called. The zero value is ready.
 type Group struct {
 	KeepOutliers bool // turns the comparison with peers off; set before use
 
+	touched atomic.Pointer[Record] // the head of the list of those to survey
+	gated   atomic.Bool            // Admit has work to do for serving members too: a probe runs, or one is resting
+
 	mu      sync.Mutex // never held while code outside this package runs
 	members []*Record
 	reviews uint64
-	total   tally // of all serving members, as of the last survey
-}
-
-// absence is an instance's way from going aside to coming back.
-type absence struct {
-	strikes    int           // times set aside without being forgiven
-	trialsFrom time.Duration // calls that began before this are no news
-	backAt     time.Duration // when it returns untried, or when it did return
-	lastTook   time.Duration // the call that set it aside, up to longestAside
-	trialBegan time.Duration // of the trial in flight, or 0
-	awaited    bool          // backAt already allows for a trial's result
-	passed     int           // good trials in a row
+	totals
+	restEnds   int64 // the total of calls at which the first resting member's trial is due, or 0
+	goodTrials int64 // the good calls that total lacks, since their instance was aside
+	probe      probe
+	recent     recentCalls
 }
 
 // Review makes members the group, and moves each on to where it stands at now.
@@ -41,11 +30,13 @@ type absence struct {
 func (g *Group) Review(members []*Record, now time.Duration) (next time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.members = members
+	g.surveyTouched(now) // while those that are leaving still count
+	g.members, g.restEnds = members, 0
 	g.reviews++
 	room := len(members) / 2 // the list may have shrunk since they went aside
 	for _, r := range members {
 		if r.listedIn == 0 {
+			r.group.Store(g)
 			g.forget(r)
 		}
 		r.listedIn = g.reviews
@@ -67,27 +58,38 @@ func (g *Group) Review(members []*Record, now time.Duration) (next time.Duration
 				next = due
 			}
 		}
+		resting := r.unproven && g.total.calls < r.trialAfterCalls
+		if r.resting.Store(resting); resting && (g.restEnds == 0 || r.trialAfterCalls < g.restEnds) {
+			g.restEnds = r.trialAfterCalls
+		}
+		if !g.probe.running {
+			r.probed.Store(false)
+		}
 	}
+	g.surveyAll(now)
+	g.gated.Store(g.probe.running || g.restEnds != 0)
 	return next
 }
 
-// Admit reports whether a call that begins at now may go to r, which was on
-// trial at the last Review. If so, it is the one trial in flight.
-func (g *Group) Admit(r *Record, now time.Duration) bool {
+// Admit reports whether a reported call that begins at now may go to r, and whether
+// a Review is due. If r is aside and admitted, the call is its one trial in flight.
+func (g *Group) Admit(r *Record, now time.Duration) (admitted, review bool) {
+	if !r.Reason().Aside() && !g.gated.Load() {
+		return true, false
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.survey(now)
+	if review = g.restEnds != 0 && g.total.calls >= g.restEnds; review {
+		g.restEnds = 0
+	}
 	switch {
-	case !r.Reason().Aside():
-		return true
-	case now < r.trialsFrom, r.trialBegan != 0 && now < r.trialBegan+longestTrial:
-		return false
+	case r.Reason().Aside():
+		return r.admitTrial(g.total.calls, now), review
+	case g.probe.running && r.probed.Load():
+		return g.probe.admit(), review
 	}
-	r.trialBegan = now
-	if !r.awaited {
-		// Only once, or calls that last for hours would keep it on trial for hours.
-		r.awaited, r.backAt = true, max(r.backAt, now+longestAside+r.lastTook)
-	}
-	return true
+	return true, review
 }
 
 // Answered settles a trial before its call ends, as at the headers of a long
@@ -95,6 +97,7 @@ func (g *Group) Admit(r *Record, now time.Duration) bool {
 func (g *Group) Answered(r *Record, c Call) (review bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	c.Outcome = g.blame(r, c)
 	return r.Reason().Aside() && g.judgeAside(r, c)
 }
 
@@ -103,28 +106,35 @@ func (r *Record) EndGood(took time.Duration) bool {
 	if r.Reason().Aside() {
 		return false
 	}
-	r.judged.Add(1)
 	r.timeGood(took)
+	r.judged.Add(1)
+	r.touch()
 	return true
 }
 
-// End records the end of a call. It returns the outcome that counted, and whether a Review is due.
+// End records the end of a call. It returns the outcome that counted, and whether
+// a Review is due. After a call that went badly, Tick is due.
 func (g *Group) End(r *Record, c Call) (counted Outcome, review bool) {
 	if c.Outcome == Good && r.EndGood(c.Took) {
 		return Good, false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.Outcome == Abandoned && (g.KeepOutliers || !g.farTooLong(c)) {
-		c.Outcome = Ignored
+	g.survey(c.Ended)
+	erred := c.Outcome == Erred
+	if c.Outcome = g.blame(r, c); c.Outcome.bad() || erred {
+		g.recent.addBad(c.Err, g.goodCalls(), c.Ended)
 	}
-	// It is news of a serving member, not of its time before it last went aside.
-	news := c.Outcome.bad() && !r.Reason().Aside() && c.Began >= r.trialsFrom && r.listedIn == g.reviews
+
+	// Calls that began before r last went aside have had their effect: they set it aside.
+	// One that ends after r has come back must not count against it again.
+	isEvidence := c.Outcome.bad() && !r.Reason().Aside() && c.Began >= r.trialsFrom && r.listedIn == g.reviews
 	switch {
 	case c.Outcome == NotSent:
 		r.begun.Add(-1)
-	case news:
+	case isEvidence:
 		r.judged.Add(1)
+		r.bad++
 	default:
 		r.ignored.Add(1)
 	}
@@ -132,89 +142,76 @@ func (g *Group) End(r *Record, c Call) (counted Outcome, review bool) {
 		r.failures.Add(1)
 		r.timeBad(c.Took)
 	} else if c.Outcome == Good {
+		g.goodTrials++
 		r.timeGood(c.Took)
 	}
-	if news {
-		return c.Outcome, g.judgeServing(r, c)
+	if isEvidence {
+		review = g.judgeServing(r, c)
+		review = g.judgeInUse(c.Ended) || review
+	} else if r.Reason().Aside() {
+		review = g.judgeAside(r, c)
 	}
-	return c.Outcome, r.Reason().Aside() && g.judgeAside(r, c)
+	g.visit(r, c.Ended)
+	return c.Outcome, review
+}
+
+// blame returns c's outcome, or Ignored where the instance may not be at fault.
+func (g *Group) blame(r *Record, c Call) Outcome {
+	switch {
+	case c.Outcome == Abandoned && (g.KeepOutliers || !g.farTooLong(c)):
+		return Ignored
+	case c.Outcome == Erred && c.Key != "" && !r.keys.add(c.Key, r.tally().good()):
+		return Ignored
+	}
+	return c.Outcome
 }
 
 // judgeServing weighs a bad call, and reports whether r went aside.
 func (g *Group) judgeServing(r *Record, c Call) bool {
-	inARow := r.noteBad(c.Outcome)
-	seen := g.survey(r, c.Ended)
+	g.visit(r, c.Ended)
 	r.mark(g.total)
+	inARow, others := 0, g.census.minus(r.counted)
+	if c.Outcome == Failed {
+		inARow = r.failed.extend(r.seen.good())
+	}
 	var reason Reason
 	switch {
 	case c.Outcome == Unreachable:
 		reason = CannotConnect
-	case seen.limited >= len(g.members)/2:
+	case others.limited >= len(g.members)/2:
 		return false // when most fail, the cause is rarely the instances
-	case inARow >= failuresInARow && (g.KeepOutliers || seen.ailing <= seen.peers/2):
+	case r.unproven && (c.Outcome == Failed || !g.KeepOutliers):
+		reason = FailsInARow // this call was the trial that it did not get while it was aside
+	case inARow >= failuresInARow && (g.KeepOutliers || others.ailing <= others.peers/2):
 		// Where most peers fail too, five in a row come by chance. The comparison decides then.
 		reason = FailsInARow
-	case !g.KeepOutliers && seen.limited < (1+seen.peers+seen.limited)/2 && r.isOutlier(seen):
+	case !g.KeepOutliers && others.limited < (1+others.peers+others.limited)/2 && r.isOutlier(others):
 		reason = Outlier
 	default:
 		return false
 	}
-	if c.Ended-r.backAt > forgiveAfter {
-		r.strikes = 0
-	}
-	r.setAside(reason, c)
+	g.setServingAside(r, reason, c)
 	return true
 }
 
-// judgeAside weighs a call on an instance that is aside, and reports whether its standing changed.
-func (g *Group) judgeAside(r *Record, c Call) bool {
-	reason := r.Reason()
-	if c.Began < r.trialsFrom {
-		// Calls that fail together count once. But one that cannot connect frees a place among the limited half.
-		if c.Outcome == Unreachable && reason.limited() {
-			r.reason.Store(uint32(CannotConnect))
-			return true
-		}
-		return false
-	}
-	if c.Began == r.trialBegan {
-		r.trialBegan = 0
-	}
-	switch {
-	case c.Outcome == Good, c.Outcome == Erred && g.KeepOutliers:
-		if r.passed++; r.passed < trialsToPass {
-			r.awaited, r.backAt = false, max(r.backAt, c.Ended+longestAside)
-			return false
-		}
-		if reason == CannotConnect {
-			r.strikes = 0 // good calls disprove that, but not that a share of calls fail
-		}
-		g.bringBack(r, PassedTrials, c.Ended)
-	case !c.Outcome.bad():
-		return false
-	case c.Outcome == Unreachable:
-		r.setAside(CannotConnect, c)
-	case reason == CannotConnect:
-		r.setAside(FailsInARow, c)
-	default:
-		r.setAside(reason, c)
-	}
-	return true
+func (g *Group) goodCalls() int64 { return g.total.good() + g.goodTrials }
+
+// TickInterval is how soon a Tick is due.
+const TickInterval = time.Second
+
+// A Tick is what the passing of time has shown.
+type Tick struct {
+	Failing error // the last failure if most recent calls fail, and else nil
+	Review  bool  // a Review is due
+	Again   bool  // another Tick is due
 }
 
-func (r *Record) setAside(reason Reason, c Call) {
-	trialsFrom := c.Ended + min(shortestAside<<min(r.strikes, 5), longestAside)
-	r.absence = absence{
-		strikes: r.strikes + 1, trialsFrom: trialsFrom, lastTook: min(c.Took, longestAside),
-		backAt: max(c.Ended+longestAside, trialsFrom+longestTrial), // with time for a trial to begin
-	}
-	r.onTrial.Store(false)
-	r.reason.Store(uint32(reason))
-}
-
-func (g *Group) bringBack(r *Record, reason Reason, now time.Duration) {
-	r.absence = absence{strikes: r.strikes, trialsFrom: min(r.trialsFrom, now), backAt: now}
-	g.forget(r)
-	r.onTrial.Store(false)
-	r.reason.Store(uint32(reason))
+// Tick draws the conclusions that no bad call prompts, such as that calls go well again.
+func (g *Group) Tick(now time.Duration) Tick {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.survey(now)
+	review := g.probe.running && g.concludeProbe(now)
+	failing := g.recent.judge(g.goodCalls(), now)
+	return Tick{Failing: failing, Review: review, Again: g.probe.running || g.recent.open()}
 }

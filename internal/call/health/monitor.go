@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -24,13 +25,15 @@ type Monitor[E any] struct {
 
 	// Both are nil for a pool that belongs to no client.
 	All     *Monitors[E]
-	Changed func() // is told when what is aside or called has changed
+	Changed func() // is told when what is aside, called or failing has changed
 
 	group           Group
 	timer           atomic.Pointer[time.Timer] // for the group's next review
 	called, stopped atomic.Bool
-	records         []*Record // at the last Review
-	aside           int       // how many were at the last Publish
+	ticking         atomic.Bool            // a tick is scheduled
+	failing         atomic.Pointer[string] // the cause, while most recent calls fail
+	records         []*Record              // at the last Review
+	aside           int                    // how many were at the last Publish
 }
 
 // KeepOutliers turns the comparison with peers off.
@@ -38,9 +41,14 @@ func (m *Monitor[E]) KeepOutliers() { m.group.KeepOutliers = true }
 
 // Lists sort endpoints by the calls that they get, and keep their order. One that is down is in none.
 type Lists[E any] struct {
-	Serving    []E
-	Aside      []E // for a call that no other can take
-	WithTrials []E // Serving and those on trial, for calls that Admit allows; nil if none is on trial
+	Serving []E
+	Aside   []E // for a call that no other can take
+
+	// WithTrials is where a reported call looks first. If that gives no endpoint, or one
+	// that Admit refuses, the call goes by Serving. It is nil if it would equal Serving.
+	// It adds those on trial and leaves out those whose trial is not yet due; during a
+	// probe it has only the idle ones.
+	WithTrials []E
 }
 
 // Review says where endpoints stand now, and has Rebuild called when that next changes.
@@ -62,15 +70,18 @@ func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 	}
 	m.replaceTimer(timer)
 
-	// A call may end meanwhile, so each Reason is read once: no endpoint falls between two lists.
+	// A call that ends during this loop may change a Reason. Each is read once, so
+	// that its endpoint is in exactly one of Serving and Aside.
 	lists.Serving = up[:0]
+	probing := slices.ContainsFunc(members, func(r *Record) bool { return r.probed.Load() })
 	for i, e := range up {
-		aside := members[i].Reason().Aside()
-		onTrial := aside && members[i].OnTrial()
-		if onTrial && lists.WithTrials == nil {
+		r := members[i]
+		aside := r.Reason().Aside()
+		first := r.getsReportedCalls(aside, probing)
+		if differs := first == aside; differs && lists.WithTrials == nil {
 			lists.WithTrials = append(make([]E, 0, len(up)), lists.Serving...)
 		}
-		if lists.WithTrials != nil && (onTrial || !aside) {
+		if lists.WithTrials != nil && first {
 			lists.WithTrials = append(lists.WithTrials, e)
 		}
 		if aside {
@@ -82,16 +93,59 @@ func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 	return lists
 }
 
+// getsReportedCalls reports whether r belongs in Lists.WithTrials.
+func (r *Record) getsReportedCalls(aside, probing bool) bool {
+	switch {
+	case probing:
+		return !aside && r.probed.Load()
+	case aside:
+		return r.OnTrial()
+	}
+	return !r.resting.Load()
+}
+
 func (m *Monitor[E]) replaceTimer(timer *time.Timer) {
 	if old := m.timer.Swap(timer); old != nil {
 		old.Stop()
 	}
 }
 
-// Admit reports whether a reported call that begins at now may go to r: it is
-// serving, or the call is its trial.
+// Admit reports whether a reported call that begins at now may go to r, which is in Lists.WithTrials.
 func (m *Monitor[E]) Admit(r *Record, now time.Duration) bool {
-	return !r.Reason().Aside() || m.group.Admit(r, now)
+	admitted, review := m.group.Admit(r, now)
+	if review {
+		m.Rebuild()
+	}
+	return admitted
+}
+
+// keepTicking schedules a tick, unless one is scheduled.
+func (m *Monitor[E]) keepTicking() {
+	if !m.ticking.Load() && !m.ticking.Swap(true) {
+		time.AfterFunc(TickInterval, m.tick)
+	}
+}
+
+func (m *Monitor[E]) tick() {
+	m.ticking.Store(false) // first, so that a call that fails from here on schedules the next
+	if m.Stopped() {
+		return
+	}
+	t := m.group.Tick(Now())
+	if t.Again {
+		m.keepTicking()
+	}
+	if t.Review {
+		m.Rebuild()
+	}
+	if wasFailing := m.failing.Load() != nil; m.All != nil && wasFailing != (t.Failing != nil) {
+		var cause *string
+		if t.Failing != nil {
+			cause = new(Cause(t.Failing))
+		}
+		m.failing.Store(cause)
+		m.Changed()
+	}
 }
 
 // Publish puts the endpoints of the last Review in All, and logs those that

@@ -1,70 +1,24 @@
 package health
 
 import (
-	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/rollcall/rollcall/internal/errs"
 )
 
 // Monitors are all those of one client: what it may call, what it has
 // called, and who wants to hear of each call. The zero value is ready.
 type Monitors[E any] struct {
+	// CalledChanged, if set before use, is told when a service joins or leaves the
+	// called. It runs under mu, which keeps those in order, and must not block.
+	CalledChanged func(service string, called bool)
+
 	hooks atomic.Pointer[[]*hook[E]] // never changed, only replaced; nil for none
 
-	mu     sync.Mutex          // never held while code outside this package runs
+	mu     sync.Mutex          // never held while user code runs
 	lists  map[*Monitor[E]][]E // those that are not empty
 	called map[string]struct{} // services that have been picked from, not only listed or watched
-}
-
-type hook[E any] struct {
-	fn       func(ctx context.Context, endpoint E, took time.Duration, err error)
-	panicked atomic.Bool // so that it is logged once
-}
-
-// Hook has fn called at the end of each Attempt, until stop.
-func (all *Monitors[E]) Hook(fn func(ctx context.Context, endpoint E, took time.Duration, err error)) (stop func()) {
-	added := &hook[E]{fn: fn}
-	all.editHooks(func(hooks []*hook[E]) []*hook[E] { return append(hooks, added) })
-	return func() {
-		all.editHooks(func(hooks []*hook[E]) []*hook[E] {
-			return slices.DeleteFunc(hooks, func(h *hook[E]) bool { return h == added })
-		})
-	}
-}
-
-func (all *Monitors[E]) editHooks(edit func([]*hook[E]) []*hook[E]) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if hooks := edit(slices.Clone(all.currentHooks())); len(hooks) == 0 {
-		all.hooks.Store(nil)
-	} else {
-		all.hooks.Store(&hooks)
-	}
-}
-
-func (all *Monitors[E]) currentHooks() []*hook[E] {
-	if hooks := all.hooks.Load(); hooks != nil {
-		return *hooks
-	}
-	return nil
-}
-
-func (all *Monitors[E]) tell(ctx context.Context, log *slog.Logger, endpoint E, took time.Duration, err error) {
-	for _, h := range all.currentHooks() {
-		failure := errs.Contain(func() error {
-			h.fn(ctx, endpoint, took, err)
-			return nil
-		})
-		if failure != nil && !h.panicked.Swap(true) {
-			log.Error("rollcall: an OnCall function panicked", "error", failure)
-		}
-	}
 }
 
 func (all *Monitors[E]) list(m *Monitor[E], endpoints []E) {
@@ -98,8 +52,9 @@ func (all *Monitors[E]) noteCalled(m *Monitor[E]) {
 	if all.called == nil {
 		all.called = map[string]struct{}{}
 	}
-	if !m.Stopped() {
+	if _, wasCalled := all.called[m.Service]; !wasCalled && !m.Stopped() {
 		all.called[m.Service] = struct{}{}
+		all.tellCalled(m.Service, true)
 	}
 }
 
@@ -109,7 +64,29 @@ func (all *Monitors[E]) forget(m *Monitor[E]) (wasCalled bool) {
 	_, wasCalled = all.called[m.Service]
 	delete(all.lists, m)
 	delete(all.called, m.Service)
+	if wasCalled {
+		all.tellCalled(m.Service, false)
+	}
 	return wasCalled
+}
+
+func (all *Monitors[E]) tellCalled(service string, called bool) {
+	if all.CalledChanged != nil {
+		all.CalledChanged(service, called)
+	}
+}
+
+// Failing returns the services that fail most of the recent calls, each with a [Cause]. It is never nil.
+func (all *Monitors[E]) Failing() map[string]string {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	failing := map[string]string{}
+	for m := range all.lists {
+		if cause := m.failing.Load(); cause != nil {
+			failing[m.Service] = max(failing[m.Service], *cause) // the same one each time, if it has several pools
+		}
+	}
+	return failing
 }
 
 // mostWithoutInstances keeps a flood of names that are no service, as a gateway

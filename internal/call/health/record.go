@@ -1,5 +1,6 @@
-// Package health keeps what calls have shown of a service's instances, and
-// decides when one goes aside and when it returns:
+// Package health keeps what calls have shown of a service's instances, and decides
+// when one is set aside and when it returns. Envoy calls that outlier detection,
+// and being set aside ejection.
 //
 //	serving ──unreachable, failing, or an outlier──▶ aside ──its time ends──▶ on trial
 //	   ▲                                               ▲────a bad call───────────┤
@@ -35,6 +36,8 @@ func (o Outcome) bad() bool { return o >= Abandoned }
 // A Call is one attempt on an instance.
 type Call struct {
 	Outcome Outcome
+	Err     error  // what the Outcome was made from
+	Key     string // its hash key, if it Erred and has one
 	Began   time.Duration
 	Took    time.Duration
 	Ended   time.Duration // later than Began+Took for a long download
@@ -49,9 +52,11 @@ const (
 	PassedTrials
 	Untried
 	TooManyAside
+	OthersNoBetter
 	Connected
 	Disconnected // by SetDown
 	CannotConnect
+	WorseThanIdle
 	FailsInARow
 	Outlier
 )
@@ -60,25 +65,28 @@ const (
 func (r Reason) Aside() bool { return r >= Disconnected }
 
 // limited reports whether r is one that at most half of a service may be aside for.
-func (r Reason) limited() bool { return r > CannotConnect }
+func (r Reason) limited() bool { return r >= FailsInARow }
 
 func (r Reason) String() string {
 	return [...]string{
-		Restarted:     "it restarted",
-		PassedTrials:  "its trial calls went well",
-		Untried:       "the longest time aside has passed",
-		TooManyAside:  "more than half would be aside",
-		Connected:     "it is connected",
-		Disconnected:  "unreachable",
-		CannotConnect: "unreachable",
-		FailsInARow:   "its calls keep failing",
-		Outlier:       "its calls go badly far more often than its peers'",
+		Restarted:      "it restarted",
+		PassedTrials:   "its trial calls went well",
+		Untried:        "the longest time aside has passed",
+		TooManyAside:   "more than half would be aside",
+		OthersNoBetter: "the instances that took its calls fail too",
+		WorseThanIdle:  "its calls fail, and instances that were idle do well",
+		Connected:      "it is connected",
+		Disconnected:   "unreachable",
+		CannotConnect:  "unreachable",
+		FailsInARow:    "its calls keep failing",
+		Outlier:        "its calls go badly far more often than its peers'",
 	}[r]
 }
 
 // A Record is what calls have shown of one run of an instance. The zero value is ready.
 type Record struct {
-	// A call that has ended is either judged or ignored, so one addition ends it.
+	// Each call that has ended counts in either judged or ignored. So ending a call
+	// takes one atomic addition, and the calls in flight are begun less those two.
 	begun, judged, ignored atomic.Int64
 
 	latency  atomic.Int64 // a time.Duration; concurrent updates may lose a sample
@@ -86,16 +94,23 @@ type Record struct {
 	onTrial  atomic.Bool
 	down     atomic.Bool
 	failures atomic.Uint64
+	probed   atomic.Bool // it was idle, and gets calls of the running probe
+	resting  atomic.Bool // it is back untried, and reported calls avoid it until its trial is due
+
+	group       atomic.Pointer[Group] // from its first Review
+	touched     atomic.Bool           // it is in the group's list of those to survey
+	nextTouched *Record
 
 	// For the log. They belong to the caller of Monitor.Publish.
 	id, addr       string
 	announced      Reason
-	connectedAgain bool // in this run, so no restart ended its being down
+	connectedAgain bool // it was down and has reconnected, as opposed to having restarted
 
 	// Guarded by Group.mu.
 	listedIn uint64 // the last Review that had it
 	absence
 	evidence
+	surveyed
 }
 
 // Name says how the log calls the instance. earlier is its run before this one, or nil.
@@ -105,7 +120,7 @@ func (r *Record) Name(id, addr string, earlier *Record) {
 	}
 }
 
-// SetDown says whether the instance is known to have no connection, and reports whether that is news.
+// SetDown says whether the instance is known to have no connection, and reports whether that has changed.
 func (r *Record) SetDown(down bool) bool {
 	changed := r.down.Swap(down) != down
 	r.connectedAgain = r.connectedAgain || changed && !down
@@ -128,7 +143,10 @@ func (r *Record) WhyAside() string {
 }
 
 // Begin counts a call as in flight, until [Group.End].
-func (r *Record) Begin() { r.begun.Add(1) }
+func (r *Record) Begin() {
+	r.begun.Add(1)
+	r.touch()
+}
 
 // InFlight returns the number of calls that have begun and not ended.
 func (r *Record) InFlight() int {

@@ -111,8 +111,10 @@ func (s *simulation) pick() int {
 		if s.turn = (s.turn + 1) % len(s.records); !s.inTurn {
 			s.turn = s.IntN(len(s.records))
 		}
-		if r := s.records[s.turn]; !r.Reason().Aside() || r.OnTrial() && s.group.Admit(r, s.now) {
-			return s.turn
+		if r := s.records[s.turn]; !r.Reason().Aside() || r.OnTrial() {
+			if admitted, _ := s.group.Admit(r, s.now); admitted {
+				return s.turn
+			}
 		}
 	}
 }

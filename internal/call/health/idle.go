@@ -1,0 +1,106 @@
+package health
+
+import "time"
+
+// A balancer or a route may keep some instances idle, as one that prefers a zone does.
+// If all the instances in use then fail, none of them is an outlier, since they are
+// each other's only peers. So a probe sends every other call to the idle ones. If those
+// do well while the others go on failing, the others are set aside, and the balancer
+// falls back on what is left. A balancer that refuses the idle ones gives them no call.
+const (
+	// idleAfter is how long an instance must have had no call to be idle, and the least time between probes.
+	idleAfter = 5 * time.Second
+
+	mostProbeCalls = 16
+	chanceInProbe  = 1e-4
+
+	// A probe without a result ends after idleAfter and enoughCalls, or after longestProbe.
+	enoughCalls  = 32
+	longestProbe = 30 * time.Minute
+)
+
+// A probe compares the instances in use with the idle ones, over the same stretch of time.
+type probe struct {
+	failed streak // of the whole group
+	began  time.Duration
+
+	running           bool
+	offered, admitted int64 // calls for the idle ones
+	inUse, idle       tally
+}
+
+// admit lets every other call through, so that the instances in use are tried meanwhile too.
+func (p *probe) admit() bool {
+	if p.offered++; p.offered%2 == 0 || p.admitted == mostProbeCalls {
+		return false
+	}
+	p.admitted++
+	return true
+}
+
+func (p *probe) add(r *Record, calls tally) {
+	if r.probed.Load() {
+		p.idle = p.idle.plus(calls)
+	} else {
+		p.inUse = p.inUse.plus(calls)
+	}
+}
+
+// verdict reports whether the probe is over and, if so, whether calls should move to the idle ones.
+func (p *probe) verdict(now time.Duration) (over, move bool) {
+	notIdle := p.idle.calls+p.idle.open > p.admitted // the balancer gives them calls by itself
+	inUseRecovered := p.inUse.calls >= leastBad && p.inUse.share() <= 0.5
+	idleFailToo := p.idle.calls >= leastBad && p.idle.share() >= 0.5
+	switch took := now - p.began; {
+	case notIdle, inUseRecovered, idleFailToo:
+		return true, false
+	case p.idle.good() >= trialsToPass && p.inUse.bad >= leastBad && farWorse(p.inUse, p.idle.atWorst(), chanceInProbe):
+		return true, true
+	default:
+		return took >= longestProbe || took >= idleAfter && p.inUse.calls >= enoughCalls, false
+	}
+}
+
+// judgeInUse weighs a bad call against all the instances in use, and reports whether a Review is due.
+func (g *Group) judgeInUse(now time.Duration) (review bool) {
+	inARow := g.probe.failed.extend(g.total.good())
+	switch {
+	case g.probe.running:
+		return g.concludeProbe(now)
+	case g.KeepOutliers, inARow < failuresInARow, g.probe.began != 0 && now-g.probe.began < idleAfter:
+		return false
+	}
+	g.probe = probe{began: now}
+	for _, r := range g.members {
+		if r.Reason() == WorseThanIdle {
+			g.bringBack(r, OthersNoBetter, now)
+			review = true
+		}
+	}
+	if review {
+		return true
+	}
+	for _, r := range g.members {
+		idle := !r.Reason().Aside() && !g.called(r, idleAfter, now) && r.InFlight() == 0
+		r.probed.Store(idle)
+		r.beforeProbe = r.seen
+		g.probe.running = g.probe.running || idle
+	}
+	return g.probe.running
+}
+
+// concludeProbe ends the running probe if it is over, and reports whether it was.
+func (g *Group) concludeProbe(now time.Duration) bool {
+	over, move := g.probe.verdict(now)
+	if move {
+		for _, r := range g.members {
+			during := r.seen.minus(r.beforeProbe)
+			doesWell, isNew := during.good() > during.bad, r.calledAt == 0 && r.InFlight() == 0
+			if !r.Reason().Aside() && !r.probed.Load() && !doesWell && !isNew {
+				g.setServingAside(r, WorseThanIdle, Call{Ended: now})
+			}
+		}
+	}
+	g.probe.running = !over
+	return over
+}
