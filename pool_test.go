@@ -58,6 +58,9 @@ func TestAnUnreachableInstanceIsSetAsideForLongerEachTime(t *testing.T) {
 		p := poolOf(nil, list)
 		asideFor := func(seconds time.Duration, outcome error) {
 			call(t, p, "0", outcome)
+			for range 256 { // trials are spaced by calls too
+				call(t, p, "1", nil)
+			}
 			time.Sleep(seconds*time.Second - time.Millisecond)
 			assert.Equal(t, []string{"1"}, begun(t, p))
 			time.Sleep(2 * time.Millisecond)
