@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/route"
 	"github.com/rollcall/rollcall/internal/call/weighted"
 )
 
@@ -15,8 +16,8 @@ import (
 type Balancer interface {
 	// Build returns a Picker over endpoints, which are never empty and sorted by
 	// ID, and hold no draining instance, nor a set-aside one unless it is to be
-	// tried. It is called after every change, for several lists while an instance
-	// is aside, and concurrently. It must return promptly.
+	// tried. It is called after every change, concurrently, and for several lists
+	// while an instance is aside or a route divides them. It must return promptly.
 	Build(endpoints []*Endpoint) Picker
 }
 
@@ -43,6 +44,7 @@ type Endpoint struct {
 // An instanceRun is what a Pool knows of an instance since that last started.
 type instanceRun struct {
 	health.Record
+	monitor *health.Monitor[*Endpoint] // that of its lane; set before it is first picked
 
 	// These keep balancers' state from one Build to the next. They live with a list's
 	// first endpoint, because one Balancer serves many services and Build is not told which.
@@ -57,7 +59,7 @@ func newEndpoint(inst Instance, old *Endpoint) *Endpoint {
 	case old == nil:
 		e.run = new(instanceRun)
 		e.run.Name(inst.ID, inst.Addr, nil)
-	case old.Addr != inst.Addr || !old.Started.Equal(inst.Started):
+	case old.Addr != inst.Addr || old.Lane != inst.Lane || !old.Started.Equal(inst.Started):
 		e.run = new(instanceRun)
 		e.run.Name(inst.ID, inst.Addr, old.record())
 	case old.Load != inst.Load:
@@ -114,6 +116,21 @@ func orRoundRobin(b Balancer) Balancer {
 	return b
 }
 
+// builtIn returns the balancer that a route names; without a name, the default.
+func builtIn(name route.Balancer) Balancer {
+	switch name {
+	case route.Random:
+		return Random()
+	case route.ConsistentHash:
+		return ConsistentHash()
+	case route.LeastLoad:
+		return LeastLoad()
+	case route.LeastLatency:
+		return LeastLatency()
+	}
+	return RoundRobin()
+}
+
 // RoundRobin takes instances in turn, by weight and interleaved. It keeps its
 // place while the IDs and weights stay the same, and otherwise goes on from a
 // random one, so frequent changes favour no instance.
@@ -130,7 +147,7 @@ func buildRoundRobin(endpoints []*Endpoint) Picker {
 	for i, at := range r.Cycle() {
 		cycle[i] = endpoints[at]
 	}
-	return func(context.Context) *Endpoint { return cycle[r.Turn()] }
+	return func(context.Context) *Endpoint { return cycle[r.Next()] }
 }
 
 type weightedList []*Endpoint
@@ -156,14 +173,21 @@ type retryKey struct {
 	tried []string // IDs
 }
 
-// WithKey returns a context under which [ConsistentHash] picks by key.
+// WithKey returns a context under which [ConsistentHash] picks by key. The
+// calls with one key also stay on one side of a route's split, in every process.
 func WithKey(ctx context.Context, key string) context.Context {
 	return context.WithValue(ctx, hashKey{}, key)
 }
 
-func keyOf(ctx context.Context) string {
-	key, _ := ctx.Value(hashKey{}).(string)
-	return key
+// KeyFromContext returns the key of [WithKey], or "", for a [Balancer] of your own.
+func KeyFromContext(ctx context.Context) string {
+	switch key := ctx.Value(hashKey{}).(type) {
+	case string:
+		return key
+	case *retryKey:
+		return key.key
+	}
+	return ""
 }
 
 // ConsistentHash sends the calls with one [WithKey] key to one instance, the same

@@ -44,7 +44,8 @@ type Options struct {
 	// Redis, which bounds how stale it gets if pub/sub fails. The default is TTL/4.
 	RefreshInterval time.Duration
 
-	// Balancer picks among a service's instances. The default is [RoundRobin].
+	// Balancer picks among a service's instances. The default is the one that
+	// the service's route names (see [RoutesConfig]), or else [RoundRobin].
 	Balancer Balancer
 
 	// Balancers override Balancer, by service name.
@@ -75,7 +76,6 @@ func (o Options) withDefaults() (Options, error) {
 	o.TTL = cmp.Or(o.TTL, 10*time.Second)
 	o.RefreshInterval = cmp.Or(o.RefreshInterval, o.TTL/4)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	o.Balancer = orRoundRobin(o.Balancer)
 	o.Balancers = maps.Clone(o.Balancers)
 	o.Labels = withHost(o.Labels)
 	switch {
@@ -119,6 +119,7 @@ type Client struct {
 	leases   *lease.Keeper
 	caches   *caches.Set
 	configs  *copies.Set
+	routes   router
 	bindings *binder.Set
 	statuses *presence.Statuses
 	presence *presence.Process

@@ -7,8 +7,8 @@ import (
 	"github.com/rollcall/rollcall/internal/limits"
 )
 
-// Pick returns an instance of service, chosen by its [Balancer], or
-// [ErrNoInstances]. The first use of a service loads it from Redis. After that
+// Pick returns an instance of service, chosen by its route (see [RoutesConfig]) and its
+// [Balancer], or [ErrNoInstances]. The first use of a service loads it from Redis. After that
 // Pick takes no lock, allocates nothing and does no I/O, and while Redis is
 // unreachable it uses the last list. The Metadata is shared: do not change it.
 func (c *Client) Pick(ctx context.Context, service string) (Instance, error) {
@@ -54,8 +54,8 @@ func (c *Client) Begin(ctx context.Context, service string) (inst Instance, done
 	return s.pool.Begin(ctx)
 }
 
-// Instances returns a copy of service's instances, draining ones too, sorted by
-// ID. Like Pick, it follows the service from then on.
+// Instances returns a copy of service's instances, draining ones too but not those
+// of lanes, sorted by ID. Like Pick, it follows the service from then on.
 func (c *Client) Instances(ctx context.Context, service string) ([]Instance, error) {
 	s, err := c.service(ctx, service)
 	if err != nil {
@@ -67,14 +67,23 @@ func (c *Client) Instances(ctx context.Context, service string) ([]Instance, err
 // Watch sends what Instances would return, at once and after each change. A slow
 // reader gets the latest list. The channel closes when ctx ends or the client closes.
 func (c *Client) Watch(ctx context.Context, service string) (<-chan []Instance, error) {
-	if err := c.checkOpen(limits.CheckName("service", service)); err != nil {
+	return c.watch(ctx, service, false)
+}
+
+// WatchAll is Watch with the instances of lanes, which Watch and Instances leave out.
+func (c *Client) WatchAll(ctx context.Context, service string) (<-chan []Instance, error) {
+	return c.watch(ctx, service, true)
+}
+
+func (c *Client) watch(ctx context.Context, service string, withLanes bool) (<-chan []Instance, error) {
+	if err := c.beforeFollowing(ctx, service); err != nil {
 		return nil, wrapService(err, service)
 	}
 	s, unpin, err := c.services.Pin(ctx, service)
 	if err != nil {
 		return nil, wrapService(err, service)
 	}
-	lists, stop := s.watchers.Add(s.pool.instances)
+	lists, stop := s.watch(withLanes)
 	c.link.Tasks.Go(func() {
 		select {
 		case <-ctx.Done():
@@ -95,8 +104,12 @@ func (c *Client) Services(ctx context.Context) ([]string, error) {
 	return services, errs.Wrap(err, "list services")
 }
 
-// Balancer returns the balancer that [Options] give to service.
-func (c *Client) Balancer(service string) Balancer {
+// Balancer returns the balancer that [Options] give to service. If they name none it
+// returns [RoundRobin], in whose place a route may put another.
+func (c *Client) Balancer(service string) Balancer { return orRoundRobin(c.ownBalancer(service)) }
+
+// ownBalancer returns nil if Options name none for service.
+func (c *Client) ownBalancer(service string) Balancer {
 	if b := c.opts.Balancers[service]; b != nil {
 		return b
 	}
@@ -121,10 +134,18 @@ func (c *Client) pool(ctx context.Context, service string) (*Pool, error) {
 }
 
 func (c *Client) loadService(ctx context.Context, name string) (s *service, err error) {
-	if err = c.checkOpen(limits.CheckName("service", name)); err == nil {
+	if err = c.beforeFollowing(ctx, name); err == nil {
 		s, err = c.services.Load(ctx, name)
 	}
 	return s, wrapService(err, name)
+}
+
+// beforeFollowing loads the routes first, so that no pick finds a service without its route.
+func (c *Client) beforeFollowing(ctx context.Context, service string) error {
+	if err := c.checkOpen(limits.CheckName("service", service)); err != nil {
+		return err
+	}
+	return c.routes.config.Load(ctx)
 }
 
 func wrapService(err error, name string) error {

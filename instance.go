@@ -7,13 +7,13 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"reflect"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
-	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -46,6 +46,10 @@ type Instance struct {
 	// Started is set by Register from Redis's clock, and tells a restart apart.
 	Started time.Time
 
+	// Lane, if not empty, has the instance get only the calls of that lane, as for a
+	// branch build. Only [Client.WatchAll] lists it. See [WithLane].
+	Lane string
+
 	// At a multiple of 16 bytes, the moves that copy an Instance do not overlap.
 	// An overlap stalls the next copy, which costs each Pick about a fifth of its time.
 	_ int64
@@ -66,20 +70,52 @@ func (i Instance) editable() Instance {
 	return i
 }
 
+// storedFields gives, for each field of a record's Body, the index of the field of
+// Instance with the same name. So a new field is declared in those two structs, and
+// is then stored, compared and merged with no more code.
+var storedFields = func() (indexes []int) {
+	for stored := range reflect.TypeFor[store.Body]().Fields() {
+		field, _ := reflect.TypeFor[Instance]().FieldByName(stored.Name)
+		indexes = append(indexes, field.Index[0])
+	}
+	return indexes
+}()
+
+func (i Instance) body() (body store.Body) {
+	from, to := reflect.ValueOf(&i).Elem(), reflect.ValueOf(&body).Elem()
+	for stored, field := range storedFields {
+		to.Field(stored).Set(from.Field(field))
+	}
+	return body
+}
+
+// instanceOf is the instance as callers see it: an operator's drain counts too.
+func instanceOf(service string, r store.Record) Instance {
+	inst := Instance{Service: service, ID: r.ID}
+	from, to := reflect.ValueOf(&r.Body).Elem(), reflect.ValueOf(&inst).Elem()
+	for stored, field := range storedFields {
+		to.Field(field).Set(from.Field(stored))
+	}
+	inst.Draining = inst.Draining || r.Drained()
+	if r.Started != 0 {
+		inst.Started = time.UnixMilli(r.Started)
+	}
+	return inst
+}
+
 func (i Instance) equal(o Instance) bool {
-	return i.Service == o.Service && i.ID == o.ID && i.Addr == o.Addr && i.Weight == o.Weight && i.Load == o.Load &&
-		i.Draining == o.Draining && i.Started.Equal(o.Started) && maps.Equal(i.Metadata, o.Metadata)
+	return i.Service == o.Service && i.ID == o.ID && i.Started.Equal(o.Started) && i.body().Equal(o.body())
 }
 
 // takeChanges takes from result only what differs from base, so that a slow
 // OnHeartbeat callback does not undo an Update made while it ran.
 func (i *Instance) takeChanges(base, result Instance) {
-	takeChange(&i.Service, base.Service, result.Service)
-	takeChange(&i.ID, base.ID, result.ID)
-	takeChange(&i.Addr, base.Addr, result.Addr)
-	takeChange(&i.Weight, base.Weight, result.Weight)
-	takeChange(&i.Load, base.Load, result.Load)
-	takeChange(&i.Draining, base.Draining, result.Draining)
+	before, after := reflect.ValueOf(base), reflect.ValueOf(result)
+	for field, value := range reflect.ValueOf(i).Elem().Fields() {
+		if at := field.Index[0]; value.Comparable() && !after.Field(at).Equal(before.Field(at)) {
+			value.Set(after.Field(at))
+		}
+	}
 	for key := range base.Metadata {
 		if _, kept := result.Metadata[key]; !kept {
 			delete(i.Metadata, key)
@@ -92,35 +128,14 @@ func (i *Instance) takeChanges(base, result Instance) {
 	}
 }
 
-func takeChange[T comparable](current *T, base, result T) {
-	if result != base {
-		*current = result
-	}
-}
-
-func (i Instance) body() store.Body {
-	return store.Body{Addr: i.Addr, Weight: i.Weight, Load: i.Load, Draining: i.Draining, Metadata: i.Metadata}
-}
-
-// instanceOf is the instance as callers see it: an operator's drain counts too.
-func instanceOf(service string, r store.Record) Instance {
-	inst := Instance{
-		Service: service, ID: r.ID, Addr: r.Body.Addr, Weight: r.Body.Weight, Load: r.Body.Load,
-		Draining: r.Body.Draining || r.Drained(), Metadata: r.Body.Metadata,
-	}
-	if r.Started != 0 {
-		inst.Started = time.UnixMilli(r.Started)
-	}
-	return inst
-}
-
 // prepare returns a private copy of inst, completed and fit to be stored.
 func (c *Client) prepare(ctx context.Context, inst Instance) (Instance, error) {
 	if inst = inst.clone(); len(inst.Metadata) == 0 {
 		inst.Metadata = nil // as it reads back
 	}
+	inst.Lane = strings.TrimSpace(inst.Lane)
 	host, port, err := limits.SplitAddr(strings.TrimSpace(inst.Addr))
-	if err := c.checkOpen(limits.CheckName("service", inst.Service), err, limits.CheckWeight(inst.Weight), checkMetadata(inst)); err != nil {
+	if err := c.checkOpen(limits.CheckName("service", inst.Service), err, limits.CheckWeight(inst.Weight), checkMetadata(inst), checkLane(inst.Lane)); err != nil {
 		return inst, err
 	}
 	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
@@ -141,22 +156,6 @@ func (c *Client) prepare(ctx context.Context, inst Instance) (Instance, error) {
 	return inst, errs.Invalid(limits.CheckName("ID", inst.ID))
 }
 
-// routeToRedis returns this machine's address on the route to Redis. With a StateDir
-// it does without Redis in an outage.
-func (c *Client) routeToRedis(ctx context.Context) (route netip.Addr, err error) {
-	if c.saved == nil {
-		return c.store.LocalAddr(ctx)
-	}
-	err = c.link.Try(ctx, func(ctx context.Context) (err error) {
-		route, err = c.store.LocalAddr(ctx)
-		return err
-	})
-	if errors.Is(err, link.ErrOutage) {
-		return c.store.RouteAddr(ctx), nil
-	}
-	return route, err
-}
-
 func checkMetadata(inst Instance) error {
 	for key, value := range inst.Metadata {
 		if !utf8.ValidString(key) || !utf8.ValidString(value) {
@@ -166,41 +165,9 @@ func checkMetadata(inst Instance) error {
 	return nil
 }
 
-// advertised chooses the address under which peers can reach this machine.
-// only4 is for a listener on 0.0.0.0.
-func advertised(route netip.Addr, interfaces []netip.Addr, only4 bool) netip.Addr {
-	usable := func(a netip.Addr) bool { return a.IsGlobalUnicast() && (a.Is4() || !only4) }
-	if usable(route) {
-		return route
+func checkLane(lane string) error {
+	if lane == "" {
+		return nil
 	}
-	var best netip.Addr
-	for _, a := range interfaces {
-		if usable(a) && (!best.IsValid() || a.Is4() && !best.Is4()) {
-			best = a
-		}
-	}
-	switch {
-	case best.IsValid():
-		return best
-	case route.IsLoopback() && (route.Is4() || !only4):
-		return route
-	}
-	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-}
-
-// interfaceAddrs lists the addresses of the running interfaces, as far as they can be read.
-func interfaceAddrs() (found []netip.Addr) {
-	interfaces, _ := net.Interfaces()
-	for _, in := range interfaces {
-		if in.Flags&net.FlagRunning == 0 || in.Flags&net.FlagLoopback != 0 {
-			continue
-		}
-		addrs, _ := in.Addrs()
-		for _, addr := range addrs {
-			if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-				found = append(found, prefix.Addr().Unmap())
-			}
-		}
-	}
-	return found
+	return limits.CheckName("lane", lane)
 }

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/route"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
 )
@@ -22,25 +22,28 @@ import (
 // use, and needs no closing.
 type Pool struct {
 	state    atomic.Pointer[poolState]
-	balancer Balancer
+	balancer Balancer // nil leaves it to the route
+	client   *Client  // or nil
+	service  string
 
 	// Pointers, since the released Pool is a comparable type.
-	monitor *health.Monitor[*Endpoint]
-	isDown  *func(Instance) bool // or nil
+	monitor *health.Monitor[*Endpoint] // of the ordinary instances
+	isDown  *func(Instance) bool       // or nil
 
 	// Build and the logger run under rebuilding, so only a change to this Pool may wait for it.
 	rebuilding sync.Mutex
-	panicked   bool // in the last Build
+	panicked   bool        // in the last Build
+	rerouting  atomic.Bool // a goroutine waits for rebuilding, to look at the route
 }
 
 // A poolState is immutable, so that Pick needs no lock.
 type poolState struct {
-	pick      Picker        // over Serving
-	trial     Picker        // over WithTrials, or nil
-	fallback  func() Picker // over Aside; built on first need
-	failure   noPick        // for when none gives an endpoint
-	endpoints []*Endpoint   // all, sorted by ID
-	health.Lists[*Endpoint]
+	pickers               // for any call
+	failure   noPick      // for when none of them gives an endpoint
+	endpoints []*Endpoint // all, sorted by ID
+	routing   routing
+	ordinary  *cluster
+	lanes     map[string]*cluster // nil unless the route has lanes on
 }
 
 // A noPick is formatted only when it is read, so that neither a rebuild nor a failed pick pays for that.
@@ -61,20 +64,21 @@ func (e *noPick) Error() string {
 var (
 	errEmpty       = errs.New(ErrNoInstances, "no instances")
 	errNoneServing = errs.New(ErrNoInstances, "no instances but draining ones")
+	errOnlyLanes   = errs.New(ErrNoInstances, "no instances but those of lanes that this call does not reach")
 	errNoneReached = errs.New(ErrNoInstances, "no instance is reachable")
 	errNoneFits    = errs.New(ErrNoInstances, "no instances that its balancer accepts")
 )
 
 // NewPool returns an empty Pool. A nil b means [RoundRobin].
 func NewPool(b Balancer) *Pool {
-	p := &Pool{monitor: new(health.Monitor[*Endpoint])}
-	p.init(orRoundRobin(b), slog.Default())
+	p := &Pool{balancer: b}
+	p.init()
 	return p
 }
 
 // NewPool returns an empty Pool for an adapter that keeps connections of its own
-// to service, as the one for gRPC does. It has the client's balancer and options,
-// and its calls show in [Client.Health], [Client.OnCall] and the log. The client
+// to service, as the one for gRPC does. It has the client's balancer, routes and
+// options, and its calls show in [Client.Health], [Client.OnCall] and the log. The client
 // does not fill it. Set it to no instances when you have done with it.
 //
 // Each Set asks isDown, unless that is nil, which instances cannot be connected
@@ -85,36 +89,46 @@ func (c *Client) NewPool(service string, isDown func(Instance) bool) *Pool {
 		p.isDown = &isDown
 	}
 	c.initPool(p, service)
+	c.routes.loadSoon()
 	return p
 }
 
 // initPool makes p the empty Pool of one of the client's services.
 func (c *Client) initPool(p *Pool, service string) {
-	p.monitor = &health.Monitor[*Endpoint]{Service: service, All: &c.calls, Changed: c.presence.Changed}
-	if c.opts.KeepOutliers {
-		p.monitor.KeepOutliers()
-	}
-	p.init(c.Balancer(service), c.log.With("service", service))
+	p.client, p.service, p.balancer = c, service, c.ownBalancer(service)
+	p.init()
 }
 
-func (p *Pool) init(b Balancer, log *slog.Logger) {
-	p.balancer, p.monitor.Log, p.monitor.Key = b, log, keyOf
-	p.monitor.Record = func(e *Endpoint) *health.Record {
+func (p *Pool) init() {
+	p.monitor = p.newMonitor()
+	p.state.Store(new(poolState))
+	p.rebuild(nil)
+}
+
+func (p *Pool) newMonitor() *health.Monitor[*Endpoint] {
+	m := &health.Monitor[*Endpoint]{Service: p.service, Log: slog.Default(), Key: KeyFromContext}
+	m.Record = func(e *Endpoint) *health.Record {
 		if e.Draining {
 			return nil
 		}
 		return &e.run.Record
 	}
-	p.monitor.Rebuild = func() {
+	m.Rebuild = func() {
 		p.rebuilding.Lock()
 		defer p.rebuilding.Unlock()
 		p.rebuild(p.state.Load().endpoints)
 	}
-	p.rebuild(nil)
+	if c := p.client; c != nil {
+		m.Log, m.All, m.Changed = c.log.With("service", p.service), &c.calls, c.presence.Changed
+		if c.opts.KeepOutliers {
+			m.KeepOutliers()
+		}
+	}
+	return m
 }
 
 // Set replaces the instances with a copy of those given. An instance keeps its
-// statistics while its ID, Addr and Started stay the same. An empty ID means Addr,
+// statistics while its ID, Addr, Lane and Started stay the same. An empty ID means Addr,
 // and of two with one ID the last counts. A Weight below 1 counts as 100, and
 // one above the limit as the limit.
 func (p *Pool) Set(instances []Instance) {
@@ -186,27 +200,60 @@ func (p *Pool) rebuild(endpoints []*Endpoint) {
 	if p.monitor.Stopped() {
 		return
 	}
-	s := &poolState{endpoints: endpoints, Lists: p.monitor.Review(endpoints)}
-	var err error
-	if s.pick, err = p.build(s.Serving); err != nil && !p.panicked {
+	old, s := p.state.Load(), &poolState{endpoints: endpoints, routing: routing{route: route.None}}
+	if p.client != nil {
+		s.routing = p.client.routes.track(p, len(endpoints) > 0)
+	}
+	ordinary, lanes := byLane(endpoints)
+	s.ordinary = p.newCluster(p.monitor, s.routing, ordinary)
+	s.pickers = s.ordinary.pickers
+	if s.routing.route.Lanes && len(lanes) > 0 {
+		s.lanes = map[string]*cluster{}
+		for lane, members := range lanes {
+			s.lanes[lane] = p.newCluster(p.laneMonitor(members), s.routing, members)
+		}
+		s.pickers = inLanes(s.lanes, s.pickers)
+	}
+
+	err := s.ordinary.buildErr
+	if err != nil && !p.panicked {
 		p.monitor.Log.Error("rollcall: the balancer's Build panicked; picks fail until one succeeds", "error", err)
 	}
-	if s.WithTrials != nil {
-		s.trial, _ = p.build(s.WithTrials) // after a panic it picks none
+	s.failure, p.panicked = noPick{p.service, s.whyNoPick()}, err != nil
+	if p.monitor.Stopped() { // during Build
+		return
 	}
-	s.fallback = sync.OnceValue(func() Picker {
-		pick, _ := p.build(s.Aside)
-		return pick
-	})
-	s.failure, p.panicked = noPick{p.monitor.Service, s.whyNoPick(err)}, err != nil
-	if !p.monitor.Stopped() { // during Build
-		p.state.Store(p.noticingFirstCall(s))
-		p.monitor.Publish(endpoints)
+	p.state.Store(p.noticingFirstCall(s))
+	s.ordinary.publish()
+	for _, lane := range s.lanes {
+		lane.publish()
+	}
+	for name, lane := range old.lanes {
+		if now := s.lanes[name]; now == nil || now.monitor != lane.monitor {
+			lane.withdraw()
+		}
 	}
 }
 
-// noticingFirstCall returns s or, until the Pool is first picked from, a
-// stand-in that notes that and then makes way for s. So later picks pay nothing.
+// reroute rebuilds the Pool if its routing has changed.
+func (p *Pool) reroute() {
+	if p.rerouting.Swap(true) {
+		return
+	}
+	p.rebuilding.Lock()
+	defer p.rebuilding.Unlock()
+	p.rerouting.Store(false)
+	if s := p.state.Load(); !s.routing.equal(p.client.routes.routing(p.service)) {
+		p.rebuild(s.endpoints)
+	}
+}
+
+// route returns the settings in effect for the service of a client's Pool. It takes no lock.
+func (p *Pool) route() *route.Route { return p.client.routes.table.Load().For(p.service) }
+
+// noticingFirstCall returns s, unless the Pool has never been picked from. Then it
+// returns a copy whose first pick records that the process calls the service, and
+// puts s in its own place. So later picks need not ask whether they are the first.
 func (p *Pool) noticingFirstCall(s *poolState) *poolState {
 	if !p.monitor.AwaitsFirstCall() {
 		return s
@@ -220,116 +267,42 @@ func (p *Pool) noticingFirstCall(s *poolState) *poolState {
 	return standIn
 }
 
-func (s *poolState) whyNoPick(buildErr error) error {
-	switch {
-	case buildErr != nil:
-		return errs.New(ErrNoInstances, "its balancer failed: %w", buildErr)
+func (s *poolState) whyNoPick() error {
+	switch c := s.ordinary; {
+	case c.buildErr != nil:
+		return errs.New(ErrNoInstances, "its balancer failed: %w", c.buildErr)
 	case len(s.endpoints) == 0:
 		return errEmpty
-	case len(s.Serving)+len(s.Aside) > 0:
+	case len(c.endpoints) == 0:
+		return errOnlyLanes
+	case len(c.Serving)+len(c.Aside) > 0:
 		return errNoneFits
-	case slices.ContainsFunc(s.endpoints, func(e *Endpoint) bool { return !e.Draining }):
+	case slices.ContainsFunc(c.endpoints, func(e *Endpoint) bool { return !e.Draining }):
 		return errNoneReached
 	}
 	return errNoneServing
 }
 
-// build never runs the balancer once the Pool has stopped.
-func (p *Pool) build(endpoints []*Endpoint) (Picker, error) {
-	pick := pickNone
-	if p.monitor.Stopped() {
-		return pick, nil
-	}
-	err := errs.Contain(func() error {
-		pick = buildOver(p.balancer, slices.Clone(endpoints)) // a balancer may reorder its list
-		return nil
-	})
-	return pick, err
-}
-
 // stop is for when the Client no longer follows the service. No Build starts
 // after it, and it does not wait for one that is running.
-func (p *Pool) stop() { p.monitor.Stop() }
+func (p *Pool) stop() {
+	p.monitor.Stop()
+	p.client.routes.track(p, false)
+	for _, lane := range p.state.Load().lanes {
+		lane.monitor.Stop()
+	}
+}
 
-func (p *Pool) instances() []Instance {
-	endpoints := p.state.Load().endpoints
+// instances returns copies of the ordinary instances.
+func (p *Pool) instances() []Instance { return instancesOf(p.state.Load().ordinary.endpoints) }
+
+// allInstances includes those of lanes.
+func (p *Pool) allInstances() []Instance { return instancesOf(p.state.Load().endpoints) }
+
+func instancesOf(endpoints []*Endpoint) []Instance {
 	instances := make([]Instance, len(endpoints))
 	for i, e := range endpoints {
 		instances[i] = e.clone()
 	}
 	return instances
-}
-
-// Pick is as [Client.Pick].
-func (p *Pool) Pick(ctx context.Context) (Instance, error) {
-	e, err := p.pick(ctx)
-	return e.Instance, err
-}
-
-// noEndpoint comes with an error, so that Pick needs no branch.
-var noEndpoint = new(Endpoint)
-
-func (p *Pool) pick(ctx context.Context) (*Endpoint, error) {
-	s := p.state.Load()
-	if e := s.pick(ctx); e != nil {
-		return e, nil
-	}
-	return s.pickAside(ctx)
-}
-
-func (s *poolState) pickAside(ctx context.Context) (*Endpoint, error) {
-	if e := s.fallback()(ctx); e != nil {
-		return e, nil
-	}
-	return noEndpoint, &s.failure
-}
-
-var tickets health.Tickets[*Endpoint]
-
-// notBegun is the done that comes with an error, so that deferring it is safe.
-func notBegun(error) {}
-
-// Begin is as [Client.Begin].
-func (p *Pool) Begin(ctx context.Context) (Instance, func(error), error) {
-	now := health.Now()
-	e, err := p.pickReported(ctx, now)
-	if err != nil {
-		return Instance{}, notBegun, err
-	}
-	t, number := tickets.Issue()
-	t.Begin(ctx, p.monitor, e, e.record(), now)
-	return e.Instance, func(err error) { t.Redeem(number, err) }, nil
-}
-
-// pickReported is pick for a call that begins now and whose outcome will be
-// reported, so that it can be a trial.
-func (p *Pool) pickReported(ctx context.Context, now time.Duration) (*Endpoint, error) {
-	s := p.state.Load()
-	if s.trial != nil {
-		if e := s.trial(ctx); e != nil && p.monitor.Admit(e.record(), now) {
-			return e, nil
-		}
-	}
-	if e := s.pick(ctx); e != nil {
-		return e, nil
-	}
-	return s.pickAside(ctx)
-}
-
-// pickOther returns an endpoint whose ID is not in tried, or nil.
-func (p *Pool) pickOther(ctx context.Context, tried []string) *Endpoint {
-	s := p.state.Load()
-	wasTried := func(e *Endpoint) bool { return slices.Contains(tried, e.ID) }
-	ctx = context.WithValue(ctx, hashKey{}, &retryKey{keyOf(ctx), tried})
-	if e := s.pick(ctx); e != nil && !wasTried(e) {
-		return e
-	}
-	// The balancer may insist, so build it without them.
-	for _, endpoints := range [][]*Endpoint{s.Serving, s.Aside} {
-		pick, _ := p.build(slices.DeleteFunc(slices.Clone(endpoints), wasTried))
-		if e := pick(ctx); e != nil {
-			return e
-		}
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package rollcall
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/rollcall/rollcall/internal/store"
@@ -9,10 +10,11 @@ import (
 
 // A service shows the records of one service to its Pool and its watchers.
 type service struct {
-	used     atomic.Bool
-	pool     Pool
-	name     string
-	watchers task.Watchers[[]Instance]
+	used atomic.Bool
+	pool Pool
+	name string
+
+	watchers, allWatchers task.Watchers[[]Instance] // the latter get the instances of lanes too
 }
 
 func (c *Client) newService(name string) *service {
@@ -37,9 +39,21 @@ func (s *service) Show(records map[string]*store.Record) bool {
 			changes[id] = new(instanceOf(s.name, *r))
 		}
 	}
-	changed := s.pool.apply(changes)
-	if changed {
-		s.watchers.Send(s.pool.instances)
+	before := s.pool.state.Load().ordinary.endpoints
+	if !s.pool.apply(changes) {
+		return false
 	}
-	return changed
+	s.allWatchers.Send(s.pool.allInstances)
+	if !slices.Equal(before, s.pool.state.Load().ordinary.endpoints) {
+		s.watchers.Send(s.pool.instances)
+		s.pool.client.routes.listChanged(s)
+	}
+	return true
+}
+
+func (s *service) watch(withLanes bool) (lists <-chan []Instance, stop func()) {
+	if withLanes {
+		return s.allWatchers.Add(s.pool.allInstances)
+	}
+	return s.watchers.Add(s.pool.instances)
 }

@@ -35,10 +35,14 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 
 	c.presence = presence.NewProcess(c.link, c.store, c.id, c.describe)
 	c.statuses = presence.NewStatuses(c.link, c.store, c.presence.Changed)
-	c.leases = lease.NewKeeper(c.link, c.hub, c.store, lease.Options{WarmUp: c.opts.WarmUp, Postpone: startsInOutage, Changed: c.presence.Changed})
+	c.leases = lease.NewKeeper(c.link, c.hub, c.store, lease.Options{WarmUp: c.opts.WarmUp, Postpone: startsInOutage, Changed: func() {
+		c.presence.Changed()
+		c.routes.ownChanged.Raise()
+	}})
 	c.services.Init(c.link, c.hub, c.store, c.saved, c.newService)
 	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)
 	c.configs = copies.NewSet(c.link, c.hub, c.store, c.saved)
+	c.routes.init(c)
 	c.bindings = &binder.Set{
 		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
 		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,

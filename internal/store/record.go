@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -35,24 +36,53 @@ type Record struct {
 	Body    Body // of a Live record
 }
 
-// Body is the part of a record that the scripts do not look into.
+// Body is the part of a record that the scripts do not look into. Each field has
+// the name and the type that it has in rollcall.Instance.
 type Body struct {
 	Addr     string            `json:"addr"`
 	Weight   int               `json:"weight"`
 	Load     int               `json:"load,omitempty"`
 	Draining bool              `json:"draining,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	Lane     string            `json:"lane,omitempty"`
+}
+
+// A storedBody is a Body as JSON. The earlier releases know no lanes, and must send
+// a lane's instance no calls. So its "draining" is always true, and whether it really
+// drains is in a field of its own.
+type storedBody struct {
+	Body
+	LaneDraining bool `json:"laneDraining,omitempty"`
+}
+
+func (b Body) encode() string {
+	stored := storedBody{Body: b}
+	if b.Lane != "" {
+		stored.Draining, stored.LaneDraining = true, b.Draining
+	}
+	return wire.JSON(stored)
+}
+
+func decodeBody(text string) (Body, error) {
+	var stored storedBody
+	err := json.Unmarshal([]byte(text), &stored)
+	if stored.Lane != "" {
+		stored.Draining = stored.LaneDraining
+	}
+	return stored.Body, err
 }
 
 const instancePrefix = "i:"
 
 // Equal takes no Metadata and empty Metadata for the same.
 func (b Body) Equal(o Body) bool {
-	return b.Addr == o.Addr && b.Weight == o.Weight && b.Load == o.Load && b.Draining == o.Draining && maps.Equal(b.Metadata, o.Metadata)
+	sameMetadata := maps.Equal(b.Metadata, o.Metadata)
+	b.Metadata, o.Metadata = nil, nil
+	return sameMetadata && reflect.DeepEqual(b, o)
 }
 
 // Size is what counts against the limit on a record.
-func (b Body) Size() int { return len(wire.JSON(b)) }
+func (b Body) Size() int { return len(b.encode()) }
 
 // Drained reports whether an operator has drained the instance.
 func (r Record) Drained() bool { return r.Drain%2 == 1 }
@@ -60,7 +90,7 @@ func (r Record) Drained() bool { return r.Drain%2 == 1 }
 func (r Record) encode() string {
 	body := ""
 	if r.State == Live {
-		body = wire.JSON(r.Body)
+		body = r.Body.encode()
 	}
 	// The script fills in the owner that this one replaces.
 	return fmt.Sprintf("%s %d %s 0 %d %d %d %s", r.State, r.Started, r.Owner, r.Seq, r.Drain, r.TTL.Milliseconds(), body)
@@ -88,7 +118,8 @@ func decodeRecord(field, text string) (Record, error) {
 	case r.State != Live:
 		return r, nil
 	}
-	if err := json.Unmarshal([]byte(parts[7]), &r.Body); err != nil {
+	var err error
+	if r.Body, err = decodeBody(parts[7]); err != nil {
 		return Record{}, err
 	}
 	host, _, err := limits.SplitAddr(r.Body.Addr)

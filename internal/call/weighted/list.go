@@ -26,7 +26,9 @@ type memoEntry[T any] struct {
 	made        T
 }
 
-const memoEntries = 3
+// memoEntries covers the lists that one instance can be first in: those of its side of
+// a split and of its zone, each with and without the instances on trial, and one for a retry.
+const memoEntries = 5
 
 // Recall returns what it has for the same IDs and weights, or else calls create.
 func (m *Memo[T]) Recall(list List, create func(List) T) T {

@@ -15,8 +15,9 @@ type Load struct {
 	Recent              *RecentPicks
 }
 
-// RecentPicks counts the picks that a reported load may not show yet. They
-// lapse, because a report that repeats the load is not sent. The zero value is ready.
+// RecentPicks counts the picks that a reported load may not show yet. A new load
+// starts a new count. An instance whose load stays the same sends no report, so
+// the count also starts again after recentPicksKept. The zero value is ready.
 type RecentPicks struct{ count, lapse atomic.Int64 }
 
 const recentPicksKept = 10 * time.Second

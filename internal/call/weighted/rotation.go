@@ -41,32 +41,32 @@ func NewRotation(list List) *Rotation {
 		return r
 	}
 
-	// An entry with n turns takes the middle of each nth of the cycle.
-	type turn struct {
+	// An entry that comes n times in the cycle takes the middle of each nth of it.
+	type visit struct {
 		at    float32
 		index int32
 	}
-	turns := make([]turn, 0, length)
+	visits := make([]visit, 0, length)
 	for i := range list.Len() {
 		n := list.Weight(i) / unit
 		for k := range n {
-			turns = append(turns, turn{(float32(k) + 0.5) / float32(n), int32(i)})
+			visits = append(visits, visit{(float32(k) + 0.5) / float32(n), int32(i)})
 		}
 	}
-	slices.SortFunc(turns, func(a, b turn) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.index, b.index)) })
+	slices.SortFunc(visits, func(a, b visit) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.index, b.index)) })
 	r.cycle, r.step = make([]int32, length), math.MaxUint64/length+1
-	for i, t := range turns {
+	for i, t := range visits {
 		r.cycle[i] = t.index
 	}
 	return r
 }
 
-// Cycle returns the indexes of one exact round, to be gone through with Turn.
-// It is nil if that would be too long; use Spread then.
+// Cycle returns the indexes of one pass in which each entry comes as often as its weight says.
+// Go through it with Next. It is nil if that would be too long; use Spread then.
 func (r *Rotation) Cycle() []int32 { return r.cycle }
 
-// Turn moves on, and returns the new position in Cycle.
-func (r *Rotation) Turn() uint64 {
+// Next moves on, and returns the new position in Cycle.
+func (r *Rotation) Next() uint64 {
 	at, _ := bits.Mul64(r.place.Add(r.step), uint64(len(r.cycle)))
 	return at
 }

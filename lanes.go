@@ -1,0 +1,80 @@
+package rollcall
+
+import (
+	"context"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/call/health"
+)
+
+type laneKey struct{}
+
+// WithLane returns a context whose calls are in lane; "" is none. Such a call goes to
+// the instances of that [Instance.Lane], if the service has any and its route has
+// lanes=on, and otherwise to ordinary ones. The lane travels on with the call, as the
+// member rollcall-lane of the W3C baggage header.
+func WithLane(ctx context.Context, lane string) context.Context {
+	return context.WithValue(ctx, laneKey{}, strings.TrimSpace(lane))
+}
+
+// LaneFromContext returns the lane of [WithLane], or "".
+func LaneFromContext(ctx context.Context) string {
+	lane, _ := ctx.Value(laneKey{}).(string)
+	return lane
+}
+
+// byLane parts the ordinary endpoints from those of each lane, and keeps their order.
+func byLane(endpoints []*Endpoint) (ordinary []*Endpoint, lanes map[string][]*Endpoint) {
+	ordinary = make([]*Endpoint, 0, len(endpoints))
+	for _, e := range endpoints {
+		if e.Lane == "" {
+			ordinary = append(ordinary, e)
+			continue
+		}
+		if lanes == nil {
+			lanes = map[string][]*Endpoint{}
+		}
+		lanes[e.Lane] = append(lanes[e.Lane], e)
+	}
+	return ordinary, lanes
+}
+
+// laneMonitor returns the Monitor that judges a lane's endpoints. Each lane has its
+// own: as peers of ordinary instances, failing branch builds would use up the half
+// of the service that may be set aside.
+func (p *Pool) laneMonitor(members []*Endpoint) *health.Monitor[*Endpoint] {
+	for _, e := range members {
+		if e.run.monitor != nil {
+			return e.run.monitor
+		}
+	}
+	return p.newMonitor()
+}
+
+// inLanes returns the pickers for all calls: a lane's own first, and then the ordinary ones.
+func inLanes(lanes map[string]*cluster, ordinary pickers) pickers {
+	either := func(inLane func(*cluster) Picker, otherwise Picker) Picker {
+		return func(ctx context.Context) *Endpoint {
+			if lane := lanes[LaneFromContext(ctx)]; lane != nil {
+				if e := inLane(lane)(ctx); e != nil {
+					return e
+				}
+			}
+			return otherwise(ctx)
+		}
+	}
+	return pickers{
+		pick:     either(func(lane *cluster) Picker { return lane.pick }, ordinary.pick),
+		fallback: either(func(lane *cluster) Picker { return lane.fallback }, ordinary.fallback),
+		trial: func(ctx context.Context) *Endpoint {
+			trial := ordinary.trial
+			if lane := lanes[LaneFromContext(ctx)]; lane != nil {
+				trial = lane.trial
+			}
+			if trial == nil {
+				return nil
+			}
+			return trial(ctx)
+		},
+	}
+}

@@ -1,0 +1,101 @@
+package rollcall
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/call/health"
+)
+
+// Pick is as [Client.Pick].
+func (p *Pool) Pick(ctx context.Context) (Instance, error) {
+	e, err := p.pick(ctx)
+	return e.Instance, err
+}
+
+// noEndpoint comes with an error, so that Pick needs no branch.
+var noEndpoint = new(Endpoint)
+
+func (p *Pool) pick(ctx context.Context) (*Endpoint, error) {
+	s := p.state.Load()
+	if e := s.pick(ctx); e != nil {
+		return e, nil
+	}
+	return s.pickAside(ctx)
+}
+
+func (s *poolState) pickAside(ctx context.Context) (*Endpoint, error) {
+	if e := s.fallback(ctx); e != nil {
+		return e, nil
+	}
+	return noEndpoint, &s.failure
+}
+
+var tickets health.Tickets[*Endpoint]
+
+// notBegun is the done that comes with an error, so that deferring it is safe.
+func notBegun(error) {}
+
+// Begin is as [Client.Begin].
+func (p *Pool) Begin(ctx context.Context) (Instance, func(error), error) {
+	now := health.Now()
+	e, err := p.pickReported(ctx, now)
+	if err != nil {
+		return Instance{}, notBegun, err
+	}
+	t, number := tickets.Issue()
+	t.Begin(ctx, p.monitorOf(e), e, e.record(), now)
+	return e.Instance, func(err error) { t.Redeem(number, err) }, nil
+}
+
+// pickReported is pick for a call that begins now and whose outcome will be
+// reported, so that it can be a trial.
+func (p *Pool) pickReported(ctx context.Context, now time.Duration) (*Endpoint, error) {
+	s := p.state.Load()
+	if s.trial != nil {
+		if e := s.trial(ctx); e != nil && p.monitorOf(e).Admit(e.record(), now) {
+			return e, nil
+		}
+	}
+	if e := s.pick(ctx); e != nil {
+		return e, nil
+	}
+	return s.pickAside(ctx)
+}
+
+// monitorOf returns the Monitor that judges the calls to e.
+func (p *Pool) monitorOf(e *Endpoint) *health.Monitor[*Endpoint] {
+	if e.run == nil { // a balancer has made it up
+		return p.monitor
+	}
+	return e.run.monitor
+}
+
+// pickOther returns an endpoint whose ID is not in tried, or nil. A call stays in its
+// lane while that has an instance that serves.
+func (p *Pool) pickOther(ctx context.Context, tried []string) *Endpoint {
+	s := p.state.Load()
+	c := s.ordinary
+	if lane := s.lanes[LaneFromContext(ctx)]; lane != nil && (lane.pick(ctx) != nil || len(c.Serving) == 0) {
+		c = lane
+	}
+	wasTried := func(e *Endpoint) bool { return slices.Contains(tried, e.ID) }
+	ctx = context.WithValue(ctx, hashKey{}, &retryKey{KeyFromContext(ctx), tried})
+	pick := c.pick
+	if len(c.Serving) == 0 {
+		pick = c.fallback
+	}
+	if e := pick(ctx); e != nil && !wasTried(e) {
+		return e
+	}
+	// The balancer may insist, so build it without them.
+	withShare, atZero := s.routing.byShare(c.Serving)
+	for _, endpoints := range [][]*Endpoint{withShare, atZero, c.Aside} {
+		pick, _ = p.build(s.routing, slices.DeleteFunc(slices.Clone(endpoints), wasTried))
+		if e := pick(ctx); e != nil {
+			return e
+		}
+	}
+	return nil
+}
