@@ -49,7 +49,7 @@ type Canary struct {
 	Over bool
 
 	mark   string // as Config.Canary
-	pieces int
+	chunks int
 }
 
 // A CanaryChange is what a canary lays over the stable values.
@@ -97,7 +97,7 @@ func (s *Store) ReadCanary(ctx context.Context, name, process string) (*Canary, 
 	}
 	k := &Canary{
 		ID: model.CanaryID(r.text(0)), mark: r.text(0), Chosen: map[string]bool{},
-		Started: time.UnixMilli(wire.Integer(r.text(1))), pieces: int(wire.Integer(r.text(3))),
+		Started: time.UnixMilli(wire.Integer(r.text(1))), chunks: int(wire.Integer(r.text(3))),
 	}
 	k.Over = json.Unmarshal([]byte(r.text(2)), &k.Target) != nil
 	for i := range r.list(4) {
@@ -113,7 +113,7 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HMGet(ctx, key, "base") }); err != nil {
 		return nil, err
 	}
-	stored, err := s.readChange(ctx, key, k.ID, k.pieces) // which shows that the base was k's too
+	stored, err := s.readChange(ctx, key, k.ID, k.chunks) // which shows that the base was k's too
 	if errors.Is(err, ErrMissing) {
 		return nil, ErrCanaryEnded
 	} else if err != nil {
@@ -143,7 +143,7 @@ func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, 
 // Promote applies change, which must be k's, and ends k in the same step. It
 // gives ErrConflict if k has been retargeted since it was read.
 func (s *Store) Promote(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (int64, Receipt, error) {
-	return s.applyWith(ctx, promoteScript, name, newWrite(change, schemasVersion), []string{s.key(kindCanary, name)}, k.ID, k.mark)
+	return s.makeRevision(ctx, promoteScript, name, newWrite(change, schemasVersion), []string{s.key(kindCanary, name)}, k.ID, k.mark)
 }
 
 // EndCanary clears away the canary of that ID. It gives ErrCanaryEnded unless that was still running.

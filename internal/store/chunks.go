@@ -21,9 +21,9 @@ func chunksOf(change model.Change) (chunks []string) {
 
 // readChange fetches a change's chunks from a hash, one at a time so that Redis
 // buffers little. It gives ErrMissing if the hash no longer holds the change of that ID.
-func (s *Store) readChange(ctx context.Context, key, id string, pieces int) (*model.Change, error) {
+func (s *Store) readChange(ctx context.Context, key, id string, chunks int) (*model.Change, error) {
 	var text strings.Builder
-	for n := range pieces {
+	for n := range chunks {
 		var fields *redis.SliceCmd
 		if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HMGet(ctx, key, "id", wire.Decimal(n)) }); err != nil {
 			return nil, err

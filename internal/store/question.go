@@ -24,7 +24,7 @@ type Question struct {
 	ID       string
 	Revision int64 // the config's, when it was asked
 
-	pieces int    // how many are stored; 0 if the change is inline
+	chunks int    // how many are stored; 0 if the change is inline
 	inline string // the change
 }
 
@@ -50,8 +50,8 @@ func (s *Store) Ask(ctx context.Context, config string, q *Question, change *mod
 	if len(stored) == 1 {
 		q.inline, stored = stored[0], nil
 	}
-	q.pieces = len(stored)
-	message := wire.Pack(q.ID, wire.Decimal(q.Revision), wire.Decimal(q.pieces), q.inline)
+	q.chunks = len(stored)
+	message := wire.Pack(q.ID, wire.Decimal(q.Revision), wire.Decimal(q.chunks), q.inline)
 	args := append([]any{s.QuestionChannel(config), message, q.ID, QuestionKept.Milliseconds()}, arguments(stored)...)
 	r, err := s.run(ctx, askScript, []string{s.key(kindQuestion, q.ID)}, args...)
 	return int(r.number(0)), err
@@ -59,7 +59,7 @@ func (s *Store) Ask(ctx context.Context, config string, q *Question, change *mod
 
 // Withdraw removes what Ask has stored. If that fails, it expires.
 func (s *Store) Withdraw(ctx context.Context, q *Question) {
-	if q.pieces > 0 {
+	if q.chunks > 0 {
 		_, _ = call(ctx, s, func(ctx context.Context) (int64, error) { return s.rdb.Del(ctx, s.key(kindQuestion, q.ID)).Result() })
 	}
 }
@@ -70,15 +70,15 @@ func DecodeQuestion(message string) (q Question, ok bool) {
 	if !ok || len(items) < 4 || !wire.IsToken(items[0]) {
 		return Question{}, false
 	}
-	return Question{ID: items[0], Revision: wire.Integer(items[1]), pieces: int(wire.Integer(items[2])), inline: items[3]}, true
+	return Question{ID: items[0], Revision: wire.Integer(items[1]), chunks: int(wire.Integer(items[2])), inline: items[3]}, true
 }
 
 // ReadChange returns the change that q is about. It does I/O only for a large one.
 func (s *Store) ReadChange(ctx context.Context, q Question) (*model.Change, error) {
-	if q.pieces == 0 {
+	if q.chunks == 0 {
 		return model.DecodeChange(q.inline)
 	}
-	return s.readChange(ctx, s.key(kindQuestion, q.ID), q.ID, q.pieces)
+	return s.readChange(ctx, s.key(kindQuestion, q.ID), q.ID, q.chunks)
 }
 
 // Answer publishes a verdict.

@@ -18,24 +18,24 @@ import (
 var (
 	snapshotScript = script("snapshot")
 	valuesScript   = script("values")
-	cutScript      = script("cut")
+	chunkScript    = script("chunk")
 )
 
 const (
-	kindPieces Kind = "pieces"
+	kindChunks Kind = "pieces"
 
 	// chunkBytes bounds the values in one reply. A reader waits for each before it
 	// asks for the next, so Redis buffers no more for it than for a large event.
 	chunkBytes = 64 << 10
-	piecesKept = time.Minute
+	chunksKept = time.Minute
 )
 
-// A ConfigReader takes snapshots of one config. A large one comes in pieces, and
+// A ConfigReader takes snapshots of one config. A large one comes in chunks, and
 // a Read that fails leaves what it has fetched to the next. It is not safe for concurrent use.
 type ConfigReader struct {
 	// Timeout, if not 0, bounds each call to Redis.
 	Timeout time.Duration
-	// Progress, if not nil, is called after each piece.
+	// Progress, if not nil, is called after each chunk.
 	Progress func()
 
 	s       *Store
@@ -67,7 +67,7 @@ func (r *ConfigReader) bound(ctx context.Context) (context.Context, context.Canc
 func (r *ConfigReader) run(ctx context.Context, script *redis.Script, args ...any) (reply, error) {
 	ctx, cancel := r.bound(ctx)
 	defer cancel()
-	return r.s.run(ctx, script, []string{r.key(), r.s.key(kindPieces, r.name)}, args...)
+	return r.s.run(ctx, script, []string{r.key(), r.s.key(kindChunks, r.name)}, args...)
 }
 
 func (r *ConfigReader) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Time, error) {
@@ -102,7 +102,7 @@ func (r *ConfigReader) readSmall(ctx context.Context) (map[string]string, time.T
 	return hash, time.UnixMicro(wire.Integer(answer.text(0))), nil
 }
 
-// readLarge lists the config's stamps and fetches the values that are new, until
+// readLarge lists the config's writes and fetches the values that are new, until
 // it has every value of one listing.
 func (r *ConfigReader) readLarge(ctx context.Context, known []*model.Config) (map[string]string, time.Time, error) {
 	asked := map[string]bool{}
@@ -146,7 +146,7 @@ func (r *ConfigReader) readLarge(ctx context.Context, known []*model.Config) (ma
 }
 
 // list returns the config's fields at one version. Those not asked for read as
-// empty. It gives ErrConflict if a write came in between, or if there are stamps
+// empty. It gives ErrConflict if a write came in between, or if there are writes
 // that were not asked for, which it then adds.
 func (r *ConfigReader) list(ctx context.Context, asked map[string]bool) (map[string]string, time.Time, error) {
 	batches := slices.Collect(slices.Chunk(slices.Collect(maps.Keys(asked)), 1000))
@@ -227,7 +227,7 @@ func (r *ConfigReader) fetch(ctx context.Context, keys []string) error {
 				r.add(d, found.text(2))
 				r.fetched[key] = d
 			}
-			if err := r.fetchPieces(ctx, key, d); err != nil && !errors.Is(err, ErrConflict) {
+			if err := r.fetchChunks(ctx, key, d); err != nil && !errors.Is(err, ErrConflict) {
 				return fmt.Errorf("key %q, after %d of %d bytes: %w", key, d.text.Len(), d.size, err)
 			}
 		}
@@ -236,27 +236,27 @@ func (r *ConfigReader) fetch(ctx context.Context, keys []string) error {
 	return nil
 }
 
-func (r *ConfigReader) add(d *download, piece string) {
-	d.text.WriteString(piece)
+func (r *ConfigReader) add(d *download, chunk string) {
+	d.text.WriteString(chunk)
 	if r.Progress != nil {
 		r.Progress()
 	}
 }
 
-func (r *ConfigReader) fetchPieces(ctx context.Context, key string, d *download) error {
+func (r *ConfigReader) fetchChunks(ctx context.Context, key string, d *download) error {
 	label := fmt.Sprintf("%s %d %d", d.write, d.size, chunkBytes)
 	for d.text.Len() < d.size {
 		number := d.text.Len() / chunkBytes
 		var kept *redis.SliceCmd
 		_, err := r.read(ctx, func(p redis.Pipeliner) {
-			kept = p.HMGet(ctx, r.s.key(kindPieces, r.name), "of:"+key, wire.Decimal(number)+":"+key)
+			kept = p.HMGet(ctx, r.s.key(kindChunks, r.name), "of:"+key, wire.Decimal(number)+":"+key)
 		})
 		if err != nil {
 			return err
 		}
 		answer := reply(kept.Val())
 		if answer.text(0) != label || answer.text(1) == "" {
-			if answer, err = r.run(ctx, cutScript, key, d.write, d.size, chunkBytes, number, piecesKept.Milliseconds()); err != nil {
+			if answer, err = r.run(ctx, chunkScript, key, d.write, d.size, chunkBytes, number, chunksKept.Milliseconds()); err != nil {
 				return err
 			}
 			if err := answer.err(); err != nil {

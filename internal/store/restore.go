@@ -10,14 +10,14 @@ import (
 )
 
 var (
-	restoreScript = script("_config", "restore")
-	hadScript     = script("had")
-	turnScript    = script("turn")
+	restoreScript    = script("_config", "restore")
+	rememberedScript = script("remembered")
+	lockScript       = script("writeback_lock")
 )
 
 const (
-	kindTurn Kind = "turn"
-	turnKept      = 5 * time.Second
+	kindWriteBackLock Kind = "turn"
+	writeBackLockKept      = 5 * time.Second
 )
 
 // Restore writes back what local, an earlier copy, has over remote, the config as
@@ -25,7 +25,7 @@ const (
 // nothing. ErrConflict says to read again: the config has changed since remote
 // was read, or another client is writing it back.
 func (s *Store) Restore(ctx context.Context, name string, local, remote *model.Config) (*model.Config, error) {
-	had, err := s.had(ctx, name, model.Doubtful(local, remote))
+	had, err := s.remembered(ctx, name, model.Doubtful(local, remote))
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *model.C
 		args, bytes = append(args, entry.Text, entry.Size), bytes+len(entry.Text)
 	}
 	if bytes > chunkBytes {
-		if err := s.takeTurn(ctx, name, remote.Version); err != nil {
+		if err := s.lockWriteBack(ctx, name, remote.Version); err != nil {
 			return nil, err
 		}
 	}
@@ -62,12 +62,12 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *model.C
 	return merged, nil
 }
 
-// had returns which of the writes Redis remembers.
-func (s *Store) had(ctx context.Context, name string, writes []model.Write) (map[model.Write]bool, error) {
+// remembered returns which of the writes Redis remembers.
+func (s *Store) remembered(ctx context.Context, name string, writes []model.Write) (map[model.Write]bool, error) {
 	had := map[model.Write]bool{}
 	slices.Sort(writes)
 	for batch := range slices.Chunk(slices.Compact(writes), batchSize) {
-		r, err := s.run(ctx, hadScript, []string{s.key(kindHistory, name), s.key(kindWrites, name)}, arguments(batch)...)
+		r, err := s.run(ctx, rememberedScript, []string{s.key(kindHistory, name), s.key(kindWrites, name)}, arguments(batch)...)
 		if err != nil {
 			return nil, err
 		}
@@ -78,10 +78,10 @@ func (s *Store) had(ctx context.Context, name string, writes []model.Write) (map
 	return had, nil
 }
 
-// takeTurn keeps a whole fleet from sending the same large values at once, which
+// lockWriteBack keeps a whole fleet from sending the same large values at once, which
 // Redis would have to buffer.
-func (s *Store) takeTurn(ctx context.Context, name string, at Version) error {
-	r, err := s.run(ctx, turnScript, []string{s.key(kindTurn, name)}, at.String(), s.token, turnKept.Milliseconds())
+func (s *Store) lockWriteBack(ctx context.Context, name string, at Version) error {
+	r, err := s.run(ctx, lockScript, []string{s.key(kindWriteBackLock, name)}, at.String(), s.token, writeBackLockKept.Milliseconds())
 	if err != nil {
 		return err
 	}

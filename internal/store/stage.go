@@ -7,16 +7,24 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 var unstageScript = script("unstage")
 
-// applyStaged is Apply for a large write. It does here what would block Redis for
-// long inside the script: it compares the values, and puts the history entry in its
-// place. Readers look at no entry past the config's revision, and whoever makes
-// that revision replaces it.
-func (s *Store) applyStaged(ctx context.Context, name string, w write) (int64, Receipt, error) {
+// makeRevision is applyWith for a script that may make a revision.
+//
+// A write of more than 4 MiB is staged first: this compares the values and puts the
+// history entry in its place, which inside the script would block Redis several times
+// as long. Readers look at no entry past the config's revision, and whoever makes that
+// revision replaces it. The script still decides, and ignores a survey that is out of date.
+func (s *Store) makeRevision(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
+	run := func() (int64, Receipt, error) { return s.applyWith(ctx, script, name, w, ownKeys, ownArgs...) }
+	if w.Bytes() <= limits.ValueBytes {
+		return run()
+	}
+	// Spare the transfers of a write that is going to be sent again.
 	var declared *redis.SliceCmd
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { declared = p.HMGet(ctx, s.key(kindDeclarations, name), "stamp") }); err != nil {
 		return 0, Receipt{}, err
@@ -30,7 +38,7 @@ func (s *Store) applyStaged(ctx context.Context, name string, w write) (int64, R
 	}
 	survey, entry := w.surveyOf(current)
 	if entry == "" {
-		return s.applyWith(ctx, applyScript, name, w, nil)
+		return run()
 	}
 
 	history, next := s.key(kindHistory, name), current.Revision+1
@@ -43,7 +51,7 @@ func (s *Store) applyStaged(ctx context.Context, name string, w write) (int64, R
 	if placed {
 		w.survey = survey
 	}
-	revision, receipt, err := s.applyWith(ctx, applyScript, name, w, nil)
+	revision, receipt, err := run()
 	if err != nil && placed {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
@@ -65,14 +73,14 @@ func (w write) surveyOf(current *model.Config) (survey, entry string) {
 		latest = max(latest, old.Time())
 		switch {
 		case known && old.IsSet == isSet && old.Text == text:
-			letters = append(letters, 's') // the same
+			letters = append(letters, 's') // SAME
 			continue
 		case old.IsSet:
-			letters, before[key] = append(letters, 'c'), old.Text // changed
+			letters, before[key] = append(letters, 'c'), old.Text // OTHER
 		case known:
-			letters = append(letters, 'd') // it was deleted
+			letters = append(letters, 'd') // TOMBSTONE
 		default:
-			letters = append(letters, 'n') // new
+			letters = append(letters, 'n') // NOTHING
 		}
 		if isSet {
 			after[key] = text

@@ -7,7 +7,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/config/model"
-	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -51,7 +50,7 @@ type write struct {
 	model.Change
 	token          string // a repeat with the same token is not applied again
 	schemasVersion string // "*" for any
-	survey         string // set by applyStaged
+	survey         string // set by makeRevision
 }
 
 func newWrite(change model.Change, schemasVersion string) write {
@@ -65,11 +64,7 @@ func newWrite(change model.Change, schemasVersion string) write {
 // revision. schemasVersion is that of the Overview that change was checked against:
 // if it is out of date and change is not forced, the error is ErrUndeclared.
 func (s *Store) Apply(ctx context.Context, name string, change model.Change, schemasVersion string) (int64, Receipt, error) {
-	w := newWrite(change, schemasVersion)
-	if w.Bytes() > limits.ValueBytes {
-		return s.applyStaged(ctx, name, w)
-	}
-	return s.applyWith(ctx, applyScript, name, w, nil)
+	return s.makeRevision(ctx, applyScript, name, newWrite(change, schemasVersion), nil)
 }
 
 // Try returns the error that Apply would, and writes nothing.
@@ -85,7 +80,7 @@ var ErrBound = errors.New("it is bound")
 // from the index. ifVersion is as in a Change.
 func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, error) {
 	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, "")
-	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindPieces, name), s.key(kindCanary, name)})
+	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindChunks, name), s.key(kindCanary, name)})
 	return receipt, err
 }
 

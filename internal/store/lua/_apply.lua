@@ -3,7 +3,7 @@
 --
 -- KEYS, after the first five: the script's own.
 -- ARGV, after the first three: the tag that the config must have, or ''; the
---       stamp of the declarations that the change was checked against, or '*';
+--       version of the schemas that the change was checked against, or '*';
 --       the history note; the keys to mark secret, packed; the survey of a staged
 --       write, packed, or ''; the script's own arguments, packed; the number of
 --       keys to set; those keys, each with its value; the keys to delete.
@@ -23,43 +23,55 @@ for i = firstDelete, #ARGV do names[#names + 1], values[#values + 1] = ARGV[i], 
 local repeated = before ~= '' and redis.call('ZSCORE', writes, token)
 repeated = repeated and {'ok', before, '', tonumber(repeated)}
 
--- Reads what the change replaces: each key's old value and stamp, and the latest
--- time that any of them has.
-local function survey()
-  local fields, olds, stamps, latest = {}, {}, {}, 0
+-- A survey says what the change finds in the config:
+--   found     for each key: SAME if the change leaves it as it is, or else OTHER if it
+--             has a value, TOMBSTONE, or NOTHING
+--   writes    the last write of each key that is the SAME
+--   latest    the latest write time that any of the keys has
+--   oldBytes  the size of the OTHER values
+--   undo      the items of the history entry, or else entrySize if that is in place
+local SAME, OTHER, TOMBSTONE, NOTHING = 's', 'c', 'd', 'n'
+
+local function takeSurvey()
+  local fields, found, lastWrites, latest, oldBytes, undo = {}, {}, {}, 0, 0, {micros, ARGV[6]}
   for i, key in ipairs(names) do
     fields[3 * i - 2], fields[3 * i - 1], fields[3 * i] = 'k:' .. key, 'm:' .. key, 't:' .. key
   end
   local stored = batched('HMGET', config, fields)
-  for i = 1, #names do
-    olds[i], stamps[i] = stored[3 * i - 2], stored[3 * i - 1]
-    latest = math.max(latest, count(string.match(stamps[i] or '', '^%d+ (%d+)')), count(stored[3 * i]))
+  for i, key in ipairs(names) do
+    local old, write, value = stored[3 * i - 2], stored[3 * i - 1], values[i]
+    found[i] = old == value and (old or write) and SAME or old and OTHER or write and TOMBSTONE or NOTHING
+    lastWrites[i] = write
+    latest = math.max(latest, count(string.match(write or '', '^%d+ (%d+)')), count(stored[3 * i]))
+    if old ~= value then
+      local n = #undo
+      undo[n + 1], undo[n + 2], undo[n + 3] = not old and 'add' or value and 'set' or 'del', key, old or ''
+      oldBytes = oldBytes + #(old or '')
+    end
   end
-  return olds, stamps, latest
+  return {found = found, writes = lastWrites, latest = latest, oldBytes = oldBytes, undo = undo}
 end
 
--- Lua takes about 2 ms for each MiB that passes through it. So the writer of a
--- large change makes the survey itself, and puts the history entry in its place.
--- This returns that survey, and then the entry's size and the bytes that are
--- replaced; or nothing, if the config has changed since.
-local function staged(span)
-  local s = items(ARGV[8]) -- version, revision, size, bytes, latest time, a letter for each key
-  if not s[1] then return end
-  local entry, size = 'r:' .. s[2], count(s[3])
-  if s[1] ~= before or span.last ~= count(head[2]) or redis.call('HSTRLEN', history, entry) ~= size then
-    if count(s[2]) < count(span.first) then redis.call('HDEL', history, entry) end -- nothing else would drop it
+-- Lua takes about 2 ms for each MiB that passes through it. So the writer of a large
+-- change takes the survey itself, and puts the history entry in its place (stage.go).
+-- This returns that survey, or nothing if there is none or the config has changed since.
+local function stagedSurvey(span)
+  local version, revision, entrySize, oldBytes, latest, letters = unpack(items(ARGV[8]))
+  if not version then return end
+  local entry = 'r:' .. revision
+  if version ~= before or span.last ~= count(head[2]) or redis.call('HSTRLEN', history, entry) ~= count(entrySize) then
+    if count(revision) < count(span.first) then redis.call('HDEL', history, entry) end -- nothing else would drop it
     return
   end
-  local olds, stamps, another = {}, {}, {} -- another stands for any value but the new one
+  local found, lastWrites = {}, {}
   for i, key in ipairs(names) do
-    local letter = string.sub(s[6], i, i)
-    olds[i] = letter == 's' and values[i] or letter == 'c' and another
-    stamps[i] = letter == 'c' or letter ~= 'n' and redis.call('HGET', config, 'm:' .. key)
+    found[i] = string.sub(letters, i, i)
+    lastWrites[i] = found[i] == SAME and redis.call('HGET', config, 'm:' .. key)
   end
-  return olds, stamps, count(s[5]), size, count(s[4])
+  return {found = found, writes = lastWrites, latest = count(latest), oldBytes = count(oldBytes), entrySize = count(entrySize)}
 end
 
--- Drops the deletion marks that are older than this write.
+-- Drops the tombstones that are older than this write.
 local function prune(time)
   local kept, dropped = {}, {}
   for _, key in ipairs(names) do kept[key] = true end
@@ -88,30 +100,22 @@ local function apply(mode)
   if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
 
   local span = historySpan()
-  local olds, stamps, latest, stagedSize, oldBytes = staged(span)
-  if not olds then
-    oldBytes, olds, stamps, latest = 0, survey()
-  end
+  local survey = stagedSurvey(span) or takeSurvey()
 
-  local keysGained, marksGained, newBytes, undo = 0, 0, 0, {micros, ARGV[6]}
-  local changed = false
-  for i, key in ipairs(names) do
-    local old, value = olds[i], values[i]
-    -- Deleting a key that was never here makes no revision, but leaves a mark:
-    -- Redis may have lost the key, and a write-back must not return it.
-    marksGained = marksGained + (value and 0 or 1) - ((stamps[i] and not old) and 1 or 0)
-    if old ~= value then
-      if old then keysGained, oldBytes = keysGained - 1, oldBytes + #old end
-      if value then keysGained, newBytes = keysGained + 1, newBytes + #value end
-      changed = true
-      if not stagedSize then
-        local n = #undo
-        undo[n + 1], undo[n + 2], undo[n + 3] = not old and 'add' or value and 'set' or 'del', key, old or ''
-      end
+  local keysGained, tombstonesGained, newBytes, oldBytes, changed = 0, 0, 0, survey.oldBytes, false
+  for i, found in ipairs(survey.found) do
+    local value = values[i]
+    if found ~= SAME then
+      -- Deleting a key that was never here makes no revision, but leaves a tombstone:
+      -- Redis may have lost the key, and a write-back must not return it.
+      changed = changed or value or found == OTHER
+      keysGained = keysGained + (value and 1 or 0) - (found == OTHER and 1 or 0)
+      tombstonesGained = tombstonesGained + (value and 0 or 1) - (found == TOMBSTONE and 1 or 0)
+      newBytes = newBytes + #(value or '')
     end
   end
   -- A write-back can leave a config over a limit; it may always shrink.
-  local revision, keys, deleted = count(head[2]), count(head[4]) + keysGained, count(head[6]) + marksGained
+  local revision, keys, deleted = count(head[2]), count(head[4]) + keysGained, count(head[6]) + tombstonesGained
   local bytes = count(head[5]) + newBytes - oldBytes
   if (keys > CONFIG_KEYS and keysGained > 0) or (bytes > CONFIG_BYTES and newBytes > oldBytes) then
     return {'limit', keys, bytes}
@@ -120,9 +124,9 @@ local function apply(mode)
 
   if changed then revision = revision + 1 end
   -- A write is later than what it replaces, also if this master's clock is behind.
-  local time = latest < tonumber(micros) and micros or string.format('%.0f', latest + 1)
+  local time = survey.latest < tonumber(micros) and micros or string.format('%.0f', survey.latest + 1)
   local revisionText = tostring(revision)
-  local stamp = revisionText .. ' ' .. time .. ' ' .. token
+  local write = revisionText .. ' ' .. time .. ' ' .. token
 
   local fields, unset = {'revision', revisionText, 'tag', changed and token or head[3] or '0'}, {}
   local length = #fields
@@ -131,21 +135,25 @@ local function apply(mode)
   end
   if keysGained ~= 0 then put('keys', keys) end
   if newBytes ~= oldBytes then put('bytes', bytes) end
-  if marksGained ~= 0 then put('deleted', deleted) end
+  if tombstonesGained ~= 0 then put('deleted', deleted) end
   local headLength = length
   for _, key in ipairs(items(ARGV[7])) do
     if redis.call('HEXISTS', config, 's:' .. key) == 0 then put('s:' .. key, '1') end
   end
   if mode == 'remove' then put('removed', time) end
-  local crowded = deleted > DELETED_KEPT + #names
-  local inline = length == headLength and newBytes <= EVENT_BYTES and #names <= 1000 and not crowded
+  local mustPrune = deleted > DELETED_KEPT + #names
+  local inline = length == headLength and newBytes <= EVENT_BYTES and #names <= 1000 and not mustPrune
 
-  local change = inline and {stamp} or {}
+  local change = inline and {write} or {}
   for i, key in ipairs(names) do
-    local op, text, own = values[i] and 'set' or 'del', values[i] or '', stamp
-    if olds[i] == values[i] and stamps[i] then
+    local op, text, own, last = values[i] and 'set' or 'del', values[i] or '', write, survey.writes[i]
+    if head[7] and not values[i] and (survey.found[i] == NOTHING or survey.found[i] == SAME and last == '') then
+      -- A canary ends when one of its keys shows another write than at its start. This
+      -- deletion changes nothing, so while a canary runs its tombstone has a time and no write.
+      op, text, own = 'renew', '', ''
+    elseif survey.found[i] == SAME and last then
       -- The value stays, but counts as written now, so that no earlier write comes back over it.
-      local made, by = string.match(stamps[i], '^(%d+) %d+ (%w+)')
+      local made, by = string.match(last, '^(%d+) %d+ (%w+)')
       own = (made or revision) .. ' ' .. time .. ' ' .. (by or token) .. ' renewed'
       op, text = 'renew', own
     elseif values[i] then
@@ -163,11 +171,11 @@ local function apply(mode)
   if length > headLength then
     version, event = after, announce(pack(change), fields)
     batched('HDEL', config, unset)
-    if crowded then prune(time) end
+    if mustPrune then prune(time) end
   end
   if changed and mode ~= 'remove' then
-    local entry = not stagedSize and pack(undo) or nil
-    remember(span, revision, entry, (stagedSize or #entry) + math.max(newBytes - oldBytes, 0))
+    local entry = survey.undo and pack(survey.undo)
+    remember(span, revision, entry, (survey.entrySize or #entry) + math.max(newBytes - oldBytes, 0))
   end
 
   redis.call('ZADD', writes, revisionText, token)

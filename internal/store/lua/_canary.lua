@@ -5,19 +5,19 @@
 -- it is lost or turned back together with them.
 
 local canary = KEYS[6]
-local mark = redis.call('HGET', config, 'canary') or ''
+local mark = head[7] or ''
 local markedID = string.match(mark, '^%w+')
 
--- Returns the stamp of each key, or false.
-local function stampsOf(keys)
+-- Returns the last write of each key, or false.
+local function writesOf(keys)
   local fields = {}
   for i, key in ipairs(keys) do fields[i] = 'm:' .. key end
   return batched('HMGET', config, fields)
 end
 
--- The part of a stamp that setting the same value again does not change.
-local function writeOf(stamp)
-  local revision, by = string.match(stamp or '', '^(%d+) %d+ (%w+)')
+-- A write's ID: the part that setting the same value again does not change.
+local function idOf(write)
+  local revision, by = string.match(write or '', '^(%d+) %d+ (%w+)')
   return revision and revision .. ' ' .. by or ''
 end
 
@@ -27,9 +27,9 @@ local function running(id)
   if not id or id ~= markedID or id ~= stored[1] then return false end
   local base, keys = items(stored[2] or ''), {}
   for i = 1, #base / 2 do keys[i] = base[2 * i - 1] end
-  local stamps = stampsOf(keys)
+  local lastWrites = writesOf(keys)
   for i = 1, #keys do
-    if writeOf(stamps[i]) ~= writeOf(base[2 * i]) then return false end
+    if idOf(lastWrites[i]) ~= idOf(base[2 * i]) then return false end
   end
   return true
 end

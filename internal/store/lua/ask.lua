@@ -1,7 +1,7 @@
 -- Asks a config's bindings about a change.
 --
 -- KEYS: where to store a change that is too large for the message.
--- ARGV: channel, message, the question's ID, how long to keep the change; its pieces, if any.
+-- ARGV: channel, message, the question's ID, how long to keep the change; its chunks, if any.
 -- Returns {the number of connections that were asked}.
 
 if #ARGV > 4 then

@@ -2,7 +2,7 @@
 --
 -- ARGV, after the first three: the one process to look for among the chosen, or '' for all.
 -- Returns {mark or ''} if none is running, or {mark, when it started, target,
---       number of pieces, chosen processes}.
+--       number of chunks, chosen processes}.
 
 if not running(markedID) then return {mark} end
 

@@ -1,6 +1,6 @@
 -- Starts a change as a canary, whose ID is the token, if it could be applied.
 --
--- Its own arguments: the target; the chosen processes, packed; the change's pieces.
+-- Its own arguments: the target; the chosen processes, packed; the change's chunks.
 -- Returns {'ok', version, event or '', when it started}, {'canary running'}, or why apply would fail.
 
 if isRetry() then return {'ok', before, '', count(redis.call('HGET', canary, 'started'))} end
@@ -8,8 +8,8 @@ if running(markedID) then return {'canary running'} end
 local tried = apply('try')
 if tried[1] ~= 'ok' then return tried end
 
-local base, stamps = {}, stampsOf(names)
-for i, key in ipairs(names) do base[2 * i - 1], base[2 * i] = key, stamps[i] or '' end
+local base, lastWrites = {}, writesOf(names)
+for i, key in ipairs(names) do base[2 * i - 1], base[2 * i] = key, lastWrites[i] or '' end
 local fields = {'canary', token .. ' ' .. token}
 for i, key in ipairs(items(ARGV[7])) do fields[2 * i + 1], fields[2 * i + 2] = 's:' .. key, '1' end
 

@@ -1,5 +1,5 @@
 -- Unsets every key of a config, and drops all else that is kept about it but its
--- hash, whose epoch and deletion marks keep old copies from being written back.
+-- hash, whose epoch and tombstones keep old copies from being written back.
 -- The status of a binding that has just closed stays too: without it, a report that is
 -- still on its way would declare the config again.
 --

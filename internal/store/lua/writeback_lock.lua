@@ -1,8 +1,8 @@
 -- Lets one client at a time send a large write-back.
 --
--- KEYS: the config's turn.
+-- KEYS: the config's write-back lock.
 -- ARGV: the version that the write-back is for; the client; how long it may take.
--- Returns {'ok'}, or {'conflict'} if it is another's turn.
+-- Returns {'ok'}, or {'conflict'} if another client holds it.
 
 local holder = redis.call('HGET', KEYS[1], ARGV[1])
 if holder and holder ~= ARGV[2] then return {'conflict'} end
