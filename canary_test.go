@@ -242,6 +242,24 @@ func TestARevisionOfItsKeyEndsACanary(t *testing.T) {
 	})
 }
 
+func TestUnsettingAKeyThatOnlyTheCanarySetsLeavesItRunning(t *testing.T) {
+	each(t, func(t *testing.T, s *server) {
+		operator := join(t, s, eventsOnly)
+		cfg, b := operator.Config("app"), testbed.Bind[settings](join(t, s, eventsOnly), "app")
+		k := startCanary(t, cfg, everyone, "limit", "20")
+		for range 2 {
+			revision, err := cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"limit"}})
+			require.NoError(t, err)
+			assert.Zero(t, revision)
+		}
+		require.NoError(t, cfg.Wait(t.Context(), operator.Set("app", "timeout", "1s")))
+		require.NoError(t, k.Wait(t.Context()))
+		assert.Equal(t, 20, b.Get().Limit)
+		assert.NoError(t, errOf(k.Promote(t.Context())))
+		assert.Equal(t, "0", s.Admin.HGet(t.Context(), key("config:app"), "deleted").Val(), "the tombstone was counted, and is gone")
+	})
+}
+
 func TestALargeCanaryAndOneThatDeletes(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		operator := join(t, s, eventsOnly)

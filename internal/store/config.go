@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,6 +19,15 @@ func (s *Store) Configs(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return slices.Sorted(slices.Values(names.Val())), nil
+}
+
+// ReadTag returns a config's Tag, without its values.
+func (s *Store) ReadTag(ctx context.Context, name string) (string, error) {
+	var head *redis.SliceCmd
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { head = p.HMGet(ctx, s.key(KindConfig, name), "tag") }); err != nil {
+		return "", err
+	}
+	return cmp.Or(reply(head.Val()).text(0), "0"), nil
 }
 
 // ReadHistory reads the config first, so that the history has all its revisions.

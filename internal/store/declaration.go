@@ -64,6 +64,25 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 	return Overview{Config: config.WithSchemas(schemas), Schemas: schemas, SchemasVersion: declarations.Val()["stamp"]}, nil
 }
 
+// ReadSchemas is ReadOverview for the schemas alone, of which none counts as running.
+// It reads none if their version is still the known one.
+func (s *Store) ReadSchemas(ctx context.Context, name, known string) (_ []model.Schema, version string, err error) {
+	key := s.key(kindDeclarations, name)
+	var head *redis.SliceCmd
+	if _, err := s.read(ctx, func(p redis.Pipeliner) { head = p.HMGet(ctx, key, "stamp") }); err != nil {
+		return nil, known, err
+	}
+	if reply(head.Val()).text(0) == known {
+		return nil, known, nil
+	}
+	var declarations *redis.MapStringStringCmd
+	now, err := s.read(ctx, func(p redis.Pipeliner) { declarations = p.HGetAll(ctx, key) })
+	if err != nil {
+		return nil, known, err
+	}
+	return decodeSchemas(declarations.Val(), nil, now), declarations.Val()["stamp"], nil
+}
+
 func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []model.Schema {
 	var running, stopped []model.Schema
 	for field, text := range hash {

@@ -82,12 +82,15 @@ func (b *Binding) apply() error {
 	for i, l := range b.layers {
 		if r.answers[i].refusal == nil {
 			l.taken = l.newest
-			l.local.Accept(l.taken)
 		}
 		taken[i] = l.taken
 	}
 	for i, news := range b.commit(r, taken) {
-		b.layers[i].logRefusals(news)
+		l := b.layers[i]
+		l.logRefusals(news)
+		if r.answers[i].refusal == nil {
+			l.local.Accept(l.taken.WithSecrets(l.schema.SecretKeys()))
+		}
 	}
 	b.reportSoon()
 	return nil

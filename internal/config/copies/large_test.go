@@ -17,7 +17,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// large returns a text of that size in which no two pieces are alike.
+// large returns a text of that size in which no two chunks are alike.
 func large(label string, size int) string {
 	var text strings.Builder
 	for i := 0; text.Len() < size; i++ {
@@ -31,18 +31,18 @@ func greetingBecomes(t *testing.T, b *binding, want string) {
 	until(t, "the greeting has arrived", func() bool { return b.Get().Greeting == want })
 }
 
-func isPiece(f redistest.Frame) bool { return !f.Request && len(f.Text) > 32<<10 }
+func isChunk(f redistest.Frame) bool { return !f.Request && len(f.Text) > 32<<10 }
 
 func TestALargeValueGoesOnWhereItStopped(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		writer, n := join(t, s, eventsOnly), join(t, s, steady)
 		b := bind(n)
-		var pieces, bytes atomic.Int64
+		var chunks, bytes atomic.Int64
 		n.Link.Intercept(func(f redistest.Frame) {
 			assert.Less(t, len(f.Text), 70<<10)
-			if isPiece(f) {
+			if isChunk(f) {
 				// More failures in a row than go-redis and one attempt can absorb.
-				if count := pieces.Add(1); count >= 10 && count < 20 {
+				if count := chunks.Add(1); count >= 10 && count < 20 {
 					f.HangUp()
 					return
 				}
@@ -71,10 +71,10 @@ func TestAValueThatChangesOnTheWayIsNeverMixed(t *testing.T) {
 			return nil
 		})
 		require.NoError(t, err)
-		var pieces atomic.Int64
+		var chunks atomic.Int64
 		halfway, rewritten := make(chan struct{}), make(chan struct{})
 		n.Link.Intercept(func(f redistest.Frame) {
-			if isPiece(f) && pieces.Add(1) == 5 {
+			if isChunk(f) && chunks.Add(1) == 5 {
 				close(halfway)
 				<-rewritten
 			}
@@ -83,7 +83,7 @@ func TestAValueThatChangesOnTheWayIsNeverMixed(t *testing.T) {
 		writer.Set("app", "greeting", first, "limit", "1")
 		testbed.Receive(t, halfway)
 		writer.Set("app", "greeting", second, "limit", "2")
-		read(t, writer) // which replaces the pieces
+		read(t, writer) // which replaces the chunks
 		close(rewritten)
 		greetingBecomes(t, b, second)
 	})
@@ -95,7 +95,7 @@ func TestAStalledValueIsLoggedAndCounted(t *testing.T) {
 	writer, n := join(t, s, eventsOnly), join(t, s, rollcall.Options{TTL: 2 * time.Second, RefreshInterval: 50 * time.Millisecond})
 	b := bind(n)
 	n.Link.Intercept(func(f redistest.Frame) {
-		if !isPiece(f) {
+		if !isChunk(f) {
 			f.Forward()
 		}
 	})

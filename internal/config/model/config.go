@@ -91,12 +91,22 @@ func (c *Config) SecretKeys() []string {
 // a declaration alone: it is marked in another config of the same binding, or the
 // binding's Redis user may not mark it.
 func (c *Config) WithSchemas(schemas []Schema) *Config {
+	for _, schema := range schemas {
+		c = c.WithSecrets(schema.SecretKeys())
+	}
+	return c
+}
+
+// WithSecrets returns c with those keys secret too, but not marked. It is c itself if they all are.
+func (c *Config) WithSecrets(keys []string) *Config {
+	if !slices.ContainsFunc(keys, func(key string) bool { return !c.IsSecret(key) }) {
+		return c
+	}
 	with := *c
 	with.declared = map[string]bool{}
-	for _, schema := range schemas {
-		for _, key := range schema.SecretKeys() {
-			with.declared[key] = true
-		}
+	maps.Copy(with.declared, c.declared)
+	for _, key := range keys {
+		with.declared[key] = true
 	}
 	return &with
 }

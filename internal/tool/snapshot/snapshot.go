@@ -43,7 +43,7 @@ type Config struct {
 // since the other files' names are hashes.
 var contentsKey = saved.Key{Kind: "snapshot"}
 
-// callTimeout bounds each read of a list or of a piece of a config.
+// callTimeout bounds each read of a list or of a chunk of a config.
 const callTimeout = 10 * time.Second
 
 // A file is to be written or, without content, removed.
@@ -158,6 +158,12 @@ func (s *snapshot) readConfig(ctx context.Context, name string, listed bool) err
 	if err != nil {
 		return err
 	}
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	schemas, _, err := s.store.ReadSchemas(bounded, name, "")
+	if err != nil {
+		return err
+	}
 	i := slices.IndexFunc(s.earlier.Configs, func(c Config) bool { return c.Name == name })
 	switch {
 	case config.IsRemoved() && !listed:
@@ -165,7 +171,7 @@ func (s *snapshot) readConfig(ctx context.Context, name string, listed bool) err
 	case config.Revision == 0 && i >= 0 && s.earlier.Configs[i].Revision > 0:
 		s.contents.Configs = append(s.contents.Configs, Config{name, s.earlier.Configs[i].Revision, true})
 	default:
-		s.files = append(s.files, file{copies.FileKey(name), config.Encode()})
+		s.files = append(s.files, file{copies.FileKey(name), config.WithSchemas(schemas).Encode()})
 		s.contents.Configs = append(s.contents.Configs, Config{Name: name, Revision: config.Revision})
 	}
 	return nil
