@@ -56,12 +56,15 @@ func listCommand() *cli.Command {
 func getCommand() *cli.Command {
 	return &cli.Command{
 		Name: "get", ArgsUsage: "NAME [KEY]", Usage: "show a config's keys, or one key's whole value",
-		Description: examples("rollcall config get checkout", "rollcall config get checkout --revision 12", "rollcall config get game items.json --raw > items.json"),
-		Flags: []cli.Flag{
+		Description: examples("rollcall config get checkout", "rollcall config get checkout --revision 12", "rollcall config get game items.json --raw > items.json",
+			"rollcall config get proxy nginx.conf --raw --watch --output /etc/nginx/nginx.conf --exec 'nginx -s reload'"),
+		Flags: append(outputFlags(),
 			&cli.BoolFlag{Name: "raw", Usage: "print KEY's value byte for byte, control characters too"},
-			&cli.Int64Flag{Name: "revision", Config: cli.IntegerConfig{Base: 10}, HideDefault: true, Usage: "show it as it was after revision `N`"},
-		},
+			&cli.Int64Flag{Name: "revision", Config: cli.IntegerConfig{Base: 10}, HideDefault: true, Usage: "show it as it was after revision `N`"}),
 		Action: onConfig(1, 2, func(ctx context.Context, s *session) (err error) {
+			if s.usesOutput() {
+				return s.saveKey(ctx)
+			}
 			var config ops.Config
 			if s.cmd.IsSet("revision") {
 				config, err = s.ops.ConfigAt(ctx, s.args[0], s.cmd.Int64("revision"))

@@ -77,3 +77,51 @@ func TestAWatchedExportKeepsItsValuesThroughAWipe(t *testing.T) {
 		assert.Equal(t, "a: 1\n---\na: 1\nb: 2\n", watch.stdout.String())
 	})
 }
+
+func TestExecRunsAfterEachWriteOfTheFile(t *testing.T) {
+	t.Parallel()
+	s, dir := redistest.Mini(t), t.TempDir()
+	sh, n := shell{t: t, url: "redis://" + s.Addr}, testbed.Join(t, s, testbed.Steady)
+	file, seen := filepath.Join(dir, "app.yaml"), filepath.Join(dir, "seen")
+	n.Set("app", "a", "1")
+	watch := sh.start("config", "export", "app", "--watch", "-o", file, "--exec", "cat "+file+" >> "+seen+"; ! grep -q 2 "+file)
+	holds(t, seen, "a: 1\n")
+	n.Set("app", "a", "2")
+	watch.notes("revision 2 is in the file, but --exec failed: exit status 1")
+	n.Set("app", "a", "$(exit)")
+	holds(t, seen, "a: 1\na: 2\na: $(exit)\n")
+	watch.interrupt()
+	watch.ends(0)
+
+	sh.fails(exitFailure, "--exec failed: exit status 3", "config", "export", "app", "-o", file, "--exec", "exit 3")
+	sh.fails(exitUsage, "--exec needs --output", "config", "export", "app", "--exec", "true")
+	sh.fails(exitUsage, "--exec is empty", "config", "export", "app", "-o", file, "--exec", "")
+}
+
+func TestOneKeyIsKeptInARawFile(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		file := filepath.Join(t.TempDir(), "cert")
+		get := []string{"config", "get", "app", "cert", "--raw", "--watch", "--output", file}
+		n.Set("app", "other", "0")
+		sh.fails(exitFailure, `key "cert" is not set`, get...)
+		n.Set("app", "cert", "\xff\r\n")
+		watch := sh.start(append(get, "--exec", "echo reloaded")...)
+		holds(t, file, "\xff\r\n")
+		n.Set("app", "other", "1")
+		n.Set("app", "cert", "")
+		holds(t, file, "")
+		n.Set("app", "cert", "last")
+		holds(t, file, "last")
+
+		sh.ok("config", "unset", "app", "cert")
+		watch.notes(`key "cert" is not set`)
+		sh.ok("config", "set", "app", "cert=hush", "--secret", "cert")
+		watch.notes("add --show-secrets")
+		holds(t, file, "last")
+		assert.Equal(t, 3, watch.stdout.Count("reloaded"), "only a change of its own key counts")
+
+		sh.ok("config", "get", "app", "cert", "--raw", "--output", file, "--show-secrets")
+		holds(t, file, "hush")
+		sh.fails(exitUsage, "give KEY, --raw and --output", "config", "get", "app", "--watch")
+	})
+}

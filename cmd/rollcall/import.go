@@ -98,7 +98,8 @@ func (s *session) readConfigFile(ctx context.Context) (values map[string]string,
 	case errors.Is(err, configfile.ErrAmbiguous):
 		return nil, now, fmt.Errorf("%s: %w; add --nested keys for dotted keys, or --nested json for one JSON value", fileName(path), err)
 	case err != nil && guessed:
-		return nil, now, fmt.Errorf("%s: %w (if it is not meant as JSON, add --format yaml or --format properties)", fileName(path), err)
+		return nil, now, fmt.Errorf("%s: the formats are JSON, YAML and Java properties; convert it to one, or add --format yaml "+
+			"or --format properties. Read as JSON, it gives: %w", fileName(path), err)
 	case err != nil:
 		return nil, now, fmt.Errorf("%s: %w", fileName(path), err)
 	}
@@ -107,6 +108,9 @@ func (s *session) readConfigFile(ctx context.Context) (values map[string]string,
 	}
 	for _, key := range file.Quoted {
 		s.note("the quotes around the value of %q are part of it, as Java reads properties", key)
+	}
+	for _, warning := range file.Warnings {
+		s.note("%s: %s", fileName(path), warning)
 	}
 	kept, missing := ops.Import{Values: file.Values}.Masked(now)
 	for _, key := range kept {

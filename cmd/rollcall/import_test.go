@@ -144,3 +144,33 @@ func TestAnExportReadsBackWithAKeyThatIsNoLongerDeclared(t *testing.T) {
 		sh.with(sh.ok("config", "export", "app")).fails(0, "no change", "config", "import", "app", "-")
 	})
 }
+
+func TestABackslashThatPropertiesWouldLoseGetsAWarningWithItsLine(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, url: "redis://" + redistest.Mini(t).Addr}
+	r := sh.run("config", "import", "app", saved(t, "app.properties", strings.Join([]string{
+		`meant=C\:\\temp\\new \u00e9 a\=b`,
+		`path=C:\temp\new`,
+		`digits=\d+`,
+		`dir=D:\`,
+		`swallowed=1`,
+		`list=a=1,\`,
+		`  b=2`,
+	}, "\r\n")))
+	require.Zero(t, r.code, r.stderr)
+	assert.Contains(t, r.stderr, `line 2: key "path": a backslash is read as an escape`)
+	assert.Contains(t, r.stderr, `line 3: key "digits": a backslash is read as an escape`)
+	assert.Contains(t, r.stderr, `line 4: key "dir": a backslash at the end of the line`)
+	assert.Equal(t, 3, strings.Count(r.stderr, `write \\ for a backslash`))
+	assert.Equal(t, "C:\temp\new", sh.ok("config", "get", "app", "path", "--raw"), "as Java reads it")
+}
+
+func TestAFileOfAnotherFormatGetsTheListOfFormats(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, url: "redis://" + redistest.Mini(t).Addr}
+	for name, text := range map[string]string{".env": "export A=1\n", "app.toml": "[db]\nurl = \"x\"\n", "app.ini": "# db\nurl=x\n"} {
+		for _, command := range []string{"import", "diff"} {
+			sh.fails(exitFailure, name+": the formats are JSON, YAML and Java properties", "config", command, "app", saved(t, name, text))
+		}
+	}
+}

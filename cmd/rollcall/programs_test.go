@@ -6,6 +6,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -26,18 +27,26 @@ import (
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
-// program finds an installed program. Without it the test skips or, with CI=true, fails.
+// program finds an installed program. Under -short the test skips.
 func program(t *testing.T, name string) string {
+	if testing.Short() {
+		t.Skip("it starts " + name)
+	}
 	for _, candidate := range []string{name, "/usr/sbin/" + name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
 	}
+	missing(t, name)
+	return ""
+}
+
+// missing skips the test or, with CI=true, fails it.
+func missing(t *testing.T, name string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("this test needs %s", name)
 	}
 	t.Skipf("%[1]s is not installed; on Debian: apt-get install %[1]s", name)
-	return ""
 }
 
 // snippets returns a page's code blocks in one language, with each old text replaced by the new one after it.
@@ -277,4 +286,46 @@ func TestThePythonWorker(t *testing.T) {
 	assert.Equal(t, "quality 90\n", string(out))
 	n.Set("thumbs", "quality", "75")
 	redistest.Until(t, "it has the new value", func() bool { return fetch("http://"+addr) == "quality 75" })
+}
+
+// pythonWithYAML finds a Python that has PyYAML, which reads YAML 1.1. Debian's package is for /usr/bin/python3 alone.
+func pythonWithYAML(t *testing.T) string {
+	program(t, "python3")
+	for _, python := range []string{"python3", "/usr/bin/python3"} {
+		if exec.Command(python, "-c", "import yaml").Run() == nil {
+			return python
+		}
+	}
+	missing(t, "python3-yaml")
+	return ""
+}
+
+func TestAYAML11LibraryReadsTheExportedText(t *testing.T) {
+	t.Parallel()
+	python, r := pythonWithYAML(t), redistest.Mini(t)
+	want := map[string]string{}
+	for i, text := range []string{
+		"no", "No", "ON", "off", "y", "True", "null", "~", "=", "<<", "1:30", "190:20:30.15", "1.10", "1.0", "007", "0o7", "0x1F", "0b11", "1_000",
+		"+1", "-0", ".5", "1.", "1e3", "1.0e+3", ".inf", "-.INF", ".NaN", "0.00001", "12345678901234567890", "0.1234567890123456789",
+		"2030-01-31", "2030-1-3 8:00:00", "2030-01-31T08:00:00Z", "20", "-3", "0", "0.5", "0.0001", "true", "2s", "10.0.0.7:80", "!x", "北京 😀",
+	} {
+		want[fmt.Sprint("key", i)], want[text] = text, "as a key"
+	}
+	want["lines"], want["escapes"], want["empty"] = "a\n b\n", "\x1b\u0085\u2028\t", ""
+	_, err := testbed.Join(t, r, testbed.Steady).Config("app").Apply(t.Context(), rollcall.Change{Set: want})
+	require.NoError(t, err)
+
+	read := exec.Command(python, "-c", `import json, sys, yaml
+text = lambda v: v if isinstance(v, str) else json.dumps(v)
+print(json.dumps({k if isinstance(k, str) else "not text": text(v) for k, v in yaml.safe_load(sys.stdin.buffer).items()}))`)
+	exported := shell{t: t, url: r.Addr}.ok("config", "export", "app", "--format", "yaml")
+	read.Stdin = strings.NewReader(exported)
+	out, err := read.CombinedOutput()
+	require.NoError(t, err, string(out))
+	var got map[string]string
+	require.NoError(t, json.Unmarshal(out, &got))
+	assert.Equal(t, want, got)
+	for _, plain := range []string{"20", "0.5", "true", "2s"} {
+		assert.Contains(t, exported, ": "+plain+"\n", "it needs no quotes")
+	}
 }

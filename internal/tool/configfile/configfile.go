@@ -67,6 +67,7 @@ type File struct {
 	Values     map[string]string
 	KeptAsJSON []string // keys of JSON objects that were kept whole only because nesting was Unsettled
 	Quoted     []string // keys of properties whose values keep the quotes around them, as in Java
+	Warnings   []string // what was read by the format's rules, but may not be meant; each names its line
 }
 
 // Read takes text in UTF-8, with its final line breaks: in YAML they can be part of a value.
