@@ -11,5 +11,5 @@ var Advertised = advertised
 // DropUnused does what a check would at that time.
 func (c *Client) DropUnused(now time.Time) { c.services.DropUnused(now) }
 
-// TendCaches does what a check does every ten minutes.
-func (c *Client) TendCaches(ctx context.Context) error { return c.caches.Tend(ctx) }
+// SweepCaches does what a resync does every ten minutes.
+func (c *Client) SweepCaches(ctx context.Context) error { return c.caches.Sweep(ctx) }

@@ -16,7 +16,7 @@ import (
 )
 
 // connect joins the client's mechanisms to the hub, which has the one pub/sub
-// connection and the periodic check. It does no I/O.
+// connection and the periodic resync. It does no I/O.
 func (c *Client) connect(rdb redis.UniversalClient) {
 	c.link = link.New(c.opts.TTL, c.opts.RefreshInterval, c.log)
 	c.store = store.New(rdb, c.opts.Namespace, store.Host{
@@ -25,7 +25,7 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 			if outage != nil {
 				c.link.Contact.Failed(outage)
 			}
-			c.hub.StartChecks() // which tell whether Redis is there, and when it is back
+			c.hub.StartResyncs() // which tell whether Redis is there, and when it is back
 		},
 	})
 	c.link.Recover = c.store.Recover
@@ -49,9 +49,9 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	}
 	c.declarations = declared.NewChecker(c.store)
 
-	c.hub.Riders = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}
-	c.hub.Checked = func(result store.RoundResult) {
-		c.services.Checked(result.Due)
-		c.caches.Checked()
+	c.hub.Batched = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}
+	c.hub.Resynced = func(result store.BatchResult) {
+		c.services.Resynced(result.Due)
+		c.caches.Resynced()
 	}
 }

@@ -18,7 +18,7 @@ import (
 type Store interface {
 	OpenCache(ctx context.Context, cache string) (store.Version, error)
 	Invalidate(ctx context.Context, cache string, inv store.Invalidation) (store.Receipt, error)
-	TendCaches(ctx context.Context, followed []string) error
+	SweepCaches(ctx context.Context, followed []string) error
 }
 
 // A Set is a client's dealings with caches. It is safe for concurrent use.
@@ -31,7 +31,7 @@ type Set struct {
 
 	sending      task.Group // invalidations that are not yet known to be sent or owed
 	housekeeping task.Chore
-	tended       time.Time // owned by the housekeeping
+	swept        time.Time // owned by the housekeeping
 
 	mu   sync.Mutex
 	owed map[string]struct{} // caches with an invalidation that may not have reached Redis
@@ -39,7 +39,7 @@ type Set struct {
 
 // NewSet does no I/O. With startsInOutage, Follow succeeds while Redis is down.
 func NewSet(l *link.Link, hub *feed.Hub, st Store, origin string, startsInOutage bool) *Set {
-	return &Set{link: l, hub: hub, store: st, origin: origin, startsInOutage: startsInOutage, tended: time.Now(), owed: map[string]struct{}{}}
+	return &Set{link: l, hub: hub, store: st, origin: origin, startsInOutage: startsInOutage, swept: time.Now(), owed: map[string]struct{}{}}
 }
 
 func feedOf(cache string) store.Feed { return store.Feed{Kind: store.KindCache, Name: cache} }
@@ -87,7 +87,7 @@ func (s *Set) send(ctx context.Context, cache string, keys []string) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.owed[cache] = struct{}{}
-		s.hub.StartChecks()
+		s.hub.StartResyncs()
 		return err
 	}
 	write.Landed(receipt) // so that its own event never counts as missed
@@ -111,31 +111,31 @@ func (s *Set) owes() bool {
 	return len(s.owed) > 0
 }
 
-// tendEvery is well within store.CacheKept.
-const tendEvery = store.CacheKept / 6
+// sweepEvery is well within store.CacheKept.
+const sweepEvery = store.CacheKept / 6
 
-// Checked starts the housekeeping for which Redis must be there, and does not wait for it.
-func (s *Set) Checked() {
+// Resynced starts the housekeeping for which Redis must be there, and does not wait for it.
+func (s *Set) Resynced() {
 	s.housekeeping.Start(&s.sending, func() {
 		if s.owes() {
 			_ = s.link.Background(s.sendOwed) // what fails stays owed
 		}
-		if time.Since(s.tended) > tendEvery {
-			s.tended = time.Now()
-			_ = s.link.Background(s.Tend) // what fails is done the next time
+		if time.Since(s.swept) > sweepEvery {
+			s.swept = time.Now()
+			_ = s.link.Background(s.Sweep) // what fails is done the next time
 		}
 	})
 }
 
-// Tend keeps the caches that this client follows in Redis, and removes those that nobody does.
-func (s *Set) Tend(ctx context.Context) error {
+// Sweep keeps the caches that this client follows in Redis, and removes those that nobody does.
+func (s *Set) Sweep(ctx context.Context) error {
 	var followed []string
 	for _, f := range s.hub.Loaded() {
 		if f.Name().Kind == store.KindCache {
 			followed = append(followed, f.Name().Name)
 		}
 	}
-	return s.store.TendCaches(ctx, followed)
+	return s.store.SweepCaches(ctx, followed)
 }
 
 // Close sends what is owed, after a moment for the invalidations that are under way.

@@ -71,7 +71,7 @@ func (v *view) Apply(event store.Event) bool {
 	return true
 }
 
-// Flush clears the cache after a gap. Load does not, since it has the client's turn to call Redis.
+// Flush clears the cache after a gap. Load does not, since a slow handler would hold up the queue of snapshots.
 func (v *view) Flush(bool) time.Duration {
 	if v.missed {
 		v.missed = false

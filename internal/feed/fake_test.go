@@ -110,14 +110,14 @@ func (w *world) expect(want ...string) {
 
 func (w *world) Channel(f store.Feed) string { return f.Name }
 
-func (w *world) Exchange(_ context.Context, round store.Round) (store.RoundResult, error) {
+func (w *world) Exchange(_ context.Context, batch store.Batch) (store.BatchResult, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.down {
-		return store.RoundResult{}, errDown
+		return store.BatchResult{}, errDown
 	}
 	w.link.Contact.Replied()
-	return store.RoundResult{Versions: slices.Repeat([]store.Version{w.version}, len(round.Feeds))}, nil
+	return store.BatchResult{Versions: slices.Repeat([]store.Version{w.version}, len(batch.Feeds))}, nil
 }
 
 func (w *world) Subscription() store.Subscription {
@@ -143,6 +143,7 @@ func (c *fakeConn) fallSilent() {
 }
 
 func (*fakeConn) Change(context.Context, []string, []string) error { return nil }
+func (*fakeConn) LeftBehind(context.Context) bool                  { return false }
 func (c *fakeConn) Close()                                         { close(c.closed) }
 
 func (c *fakeConn) Ping(_ context.Context, number uint64) error {
@@ -187,7 +188,7 @@ func (v view) Saved() func() {
 
 func (v view) Load(ctx context.Context, _ store.Version) (store.Version, error) {
 	v.passGate()
-	result, err := v.w.Exchange(ctx, store.Round{Feeds: []store.Feed{name}})
+	result, err := v.w.Exchange(ctx, store.Batch{Feeds: []store.Feed{name}})
 	if err != nil {
 		return store.Version{}, err
 	}

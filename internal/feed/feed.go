@@ -135,12 +135,11 @@ func (f *Feed) start() error {
 const firstLoadTimeout = 10 * time.Second
 
 // firstLoad subscribes first, so that no write falls between the snapshot and the
-// events. If pub/sub is merely down, it goes on: the periodic check stands in.
+// events. If pub/sub is merely down, it goes on: the periodic resync stands in.
 func (f *Feed) firstLoad(ctx context.Context) error {
 	if err := f.hub.Barrier(ctx); errors.Is(err, store.ErrChannelDenied) {
 		return err
 	}
-	defer f.hub.link.TakeTurnBriefly()()
 	return f.load(ctx, firstLoadTimeout)
 }
 
@@ -247,7 +246,7 @@ func (f *Feed) awaitEvents(goals []*goal) {
 // catchUp reads a snapshot, and plans the next attempt if that fails.
 func (f *Feed) catchUp() error {
 	l := f.hub.link
-	done := l.TakeTurn()
+	done := l.Enqueue()
 	began := time.Now()
 	f.catchingUp.Store(&began)
 	// The first attempt is short, in case its connection is dead; later ones
@@ -255,7 +254,7 @@ func (f *Feed) catchUp() error {
 	err := f.load(f.life, l.CallTimeout()<<min(f.failures, 4))
 	done()
 	defer f.catchingUp.Store(nil)
-	// The check reports an outage, once for all feeds.
+	// The resync reports an outage, once for all feeds.
 	if onlyThisFeed := store.Refused(err) || l.Contact.Connected() && l.Contact.Last().After(began); err == nil || onlyThisFeed {
 		f.trouble.Note(l, err, string(f.name.Kind), f.name.Name)
 	}

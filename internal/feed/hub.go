@@ -1,6 +1,6 @@
 // Package feed keeps local views equal to versioned state in Redis. A [Hub] holds
 // a client's feeds, the one pub/sub connection that brings their events, and the
-// periodic check that finds what pub/sub has missed. It knows no kind of feed.
+// periodic resync that finds what pub/sub has missed. It knows no kind of feed.
 package feed
 
 import (
@@ -18,23 +18,24 @@ import (
 type Source interface {
 	Channel(store.Feed) string
 	Subscription() store.Subscription
-	Exchange(context.Context, store.Round) (store.RoundResult, error)
+	Exchange(context.Context, store.Batch) (store.BatchResult, error)
 }
 
 // A Hub is safe for concurrent use. It does no I/O until it is needed.
 type Hub struct {
-	// Riders go along with the periodic check, and run at once when an outage ends.
-	// Checked gets the result of each check, and must not block. Both are set before use.
-	Riders  []*link.Routine
-	Checked func(store.RoundResult)
+	// Batched routines join the periodic resync, and run at once when an outage ends.
+	// Resynced gets the result of each resync, and must not block. Both are set before use.
+	Batched  []*link.Routine
+	Resynced func(store.BatchResult)
 
 	Events, Snapshots, Reconnects atomic.Uint64
 
-	link        *link.Link
-	source      Source
-	subscriber  subscriber
-	startChecks sync.Once
-	checkNow    task.Signal
+	link         *link.Link
+	source       Source
+	subscriber   subscriber
+	startResyncs sync.Once
+	resyncNow    task.Signal
+	stalled      bool // at the last resync; owned by its goroutine
 
 	mu    sync.Mutex // also guards each feed's users; taken before the subscriber's
 	feeds map[store.Feed]*Feed
@@ -42,10 +43,10 @@ type Hub struct {
 
 // NewHub returns a Hub that lives as long as l.
 func NewHub(l *link.Link, source Source) *Hub {
-	h := &Hub{link: l, source: source, Checked: func(store.RoundResult) {}, checkNow: task.NewSignal(), feeds: map[store.Feed]*Feed{}}
+	h := &Hub{link: l, source: source, Resynced: func(store.BatchResult) {}, resyncNow: task.NewSignal(), feeds: map[store.Feed]*Feed{}}
 	h.subscriber.init(l, source, func() {
 		h.Reconnects.Add(1)
-		h.checkNow.Raise() // for what was published in between
+		h.resyncNow.Raise() // for what was published in between
 	})
 	return h
 }
@@ -83,7 +84,7 @@ func (h *Hub) acquire(name store.Feed, newView func() View) *Feed {
 		f = newFeed(h, name, newView())
 		h.feeds[name] = f
 		f.leave = h.subscriber.listen(h.source.Channel(name), func(message string) { f.post(mail{event: message}) })
-		h.StartChecks()
+		h.StartResyncs()
 		h.link.Tasks.Go(f.run)
 	}
 	f.users++

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/task"
 )
 
 // A session is one connection. Its I/O runs on other goroutines than the one
@@ -19,23 +20,24 @@ type session struct {
 	fail  context.CancelCauseFunc
 	pongs chan uint64
 	heard atomic.Bool // a message has arrived since this was last cleared
+
+	locating task.Chore
 }
 
-// checksPerPing spaces the pings on a quiet connection. They can be rare, since a
-// check that finds a missed event pings at once.
-const checksPerPing = 4
+// resyncsPerPing spaces the pings on a quiet connection. They can be rare, since a
+// resync that finds a missed event pings at once.
+const resyncsPerPing = 4
 
-// session serves the listeners until its connection fails or, returning nil, until
+// session serves the listeners until conn fails or, returning nil, until
 // none is left. It calls up when the connection first answers.
-func (s *subscriber) session(handshake time.Duration, up func()) error {
-	se := &session{subscriber: s, conn: s.source.Subscription(), pongs: make(chan uint64, 1)}
+func (s *subscriber) session(conn store.Subscription, handshake time.Duration, up func()) error {
+	se := &session{subscriber: s, conn: conn, pongs: make(chan uint64, 1)}
 	se.life, se.fail = context.WithCancelCause(s.link.Life)
-	defer s.link.Tasks.Go(se.conn.Close)
 	defer se.fail(nil)
 	s.missed.Store(0)
 
 	joined := map[string]bool{}
-	quiet := time.NewTicker(checksPerPing * s.link.RefreshInterval)
+	quiet := time.NewTicker(resyncsPerPing * s.link.RefreshInterval)
 	defer quiet.Stop()
 	for number, probe, timeout := uint64(1), false, handshake; ; {
 		join, leave, p := s.nextWork(joined)
@@ -57,6 +59,9 @@ func (s *subscriber) session(handshake time.Duration, up func()) error {
 		select {
 		case <-s.wake:
 			probe = false
+		case <-s.resynced:
+			probe = false
+			se.locating.Start(&s.link.Tasks, se.endIfLeftBehind)
 		case <-quiet.C:
 			probe = !se.heard.Swap(false)
 		case <-se.life.Done():
@@ -65,6 +70,14 @@ func (s *subscriber) session(handshake time.Duration, up func()) error {
 		if s.missed.Load() >= 2 {
 			return errors.New("the pub/sub connection keeps missing events")
 		}
+	}
+}
+
+func (se *session) endIfLeftBehind() {
+	ctx, cancel := context.WithTimeout(se.life, se.link.CallTimeout())
+	defer cancel()
+	if se.conn.LeftBehind(ctx) {
+		se.fail(errors.New("commands go to another server than the pub/sub connection"))
 	}
 }
 

@@ -20,6 +20,7 @@ type subscriber struct {
 	reconnected func()
 	start       sync.Once
 	wake        task.Signal
+	resynced    task.Signal  // a resync has had an answer
 	missed      atomic.Int32 // events that never came, since the last one that did
 
 	mu        sync.Mutex
@@ -44,7 +45,7 @@ func (p *ping) finish(err error) {
 }
 
 func (s *subscriber) init(l *link.Link, source Source, reconnected func()) {
-	s.link, s.source, s.reconnected, s.wake = l, source, reconnected, task.NewSignal()
+	s.link, s.source, s.reconnected, s.wake, s.resynced = l, source, reconnected, task.NewSignal(), task.NewSignal()
 	s.listeners, s.changed = map[string][]*listener{}, map[string]struct{}{}
 }
 
@@ -112,10 +113,14 @@ func (s *subscriber) missedEvent() {
 
 func (s *subscriber) pongTimeout() time.Duration { return max(s.link.CallTimeout(), time.Second) }
 
+// longestClose bounds the wait for a connection whose handshake hangs. go-redis closes
+// it after its ReadTimeout, which may be turned off.
+const longestClose = 5 * time.Second
+
 // run makes one connection after another, whenever there is a listener.
 func (s *subscriber) run() {
 	l := s.link
-	trouble := link.Trouble{Failed: "pub/sub is down; changes arrive with the periodic check", Recovered: "pub/sub is back"}
+	trouble := link.Trouble{Failed: "pub/sub is down; changes arrive with the periodic resync", Recovered: "pub/sub is back"}
 	for l.Life.Err() == nil {
 		if s.idle() {
 			select {
@@ -124,19 +129,26 @@ func (s *subscriber) run() {
 			}
 			continue
 		}
+		conn := s.source.Subscription()
 		// Each failure gives the next handshake more time, for a slow link.
-		err := s.session(s.pongTimeout()<<min(trouble.Failures, 2), func() {
+		err := s.session(conn, s.pongTimeout()<<min(trouble.Failures, 2), func() {
 			if trouble.Failures > 0 {
 				s.reconnected()
 			}
 			trouble.Note(l, nil)
 			s.setDown(nil)
 		})
+		closing, closed := context.WithTimeout(l.Life, longestClose)
+		l.Tasks.Go(func() {
+			defer closed()
+			conn.Close()
+		})
 		if err != nil && l.Life.Err() == nil {
 			s.setDown(err)
 			trouble.Note(l, err)
 			l.Recover(l.CallTimeout())
 			_ = task.Sleep(l.Life, task.Backoff(trouble.Failures, min(max(l.RefreshInterval, time.Second), 5*time.Second)))
+			<-closing.Done() // or a stall would collect a connection for each attempt
 		}
 	}
 }

@@ -12,9 +12,9 @@ type Contact struct {
 	mu       sync.Mutex
 	last     time.Time
 	failure  error         // since the last answer
-	stalled  bool          // at the last check
+	stalled  bool          // at the last resync
 	regained time.Time     // zero if there has been no outage
-	silence  time.Duration // a longer gap between answers is an outage; 0 until checks start
+	silence  time.Duration // a longer gap between answers is an outage; 0 until resyncs start
 	deadline time.Time     // when that gap is reached
 }
 
@@ -48,9 +48,9 @@ func (c *Contact) Failed(cause error) {
 	c.failure = cause
 }
 
-// Checked counts it as an outage that Redis is stalled: it answers this client
+// Resynced counts it as an outage that Redis is stalled: it answers this client
 // but refuses heartbeats, as with a full disk or too few replicas.
-func (c *Contact) Checked(stalled bool) {
+func (c *Contact) Resynced(stalled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if stalled || c.stalled {

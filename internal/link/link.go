@@ -30,13 +30,15 @@ type Link struct {
 
 	end     context.CancelCauseFunc
 	closing atomic.Bool
-	turn    turn
+	queue   queue
 }
 
 // New returns a Link that lives until End.
 func New(ttl, refreshInterval time.Duration, log *slog.Logger) *Link {
 	l := &Link{TTL: ttl, RefreshInterval: refreshInterval, Log: log, Recover: func(time.Duration) {}}
-	l.turn.queue, l.turn.passing = make(lane, 1), make(lane, 1)
+	for i := range l.queue.lines {
+		l.queue.lines[i] = make(chan struct{}, 1)
+	}
 	l.Life, l.end = context.WithCancelCause(context.Background())
 	return l
 }
@@ -64,19 +66,14 @@ const FarewellTimeout = 2 * time.Second
 // try a heartbeat again before the lease lapses.
 func (l *Link) CallTimeout() time.Duration { return max(l.TTL/4, 500*time.Millisecond) }
 
-// Background makes one such call, in its turn.
+// Background is Call for work that can wait for the client's other background work.
 func (l *Link) Background(call func(context.Context) error) error {
-	defer l.TakeTurn()()
-	return l.bounded(call)
+	defer l.Enqueue()()
+	return l.Call(call)
 }
 
-// Urgent is Background for the check and the heartbeats, which do not wait long.
-func (l *Link) Urgent(call func(context.Context) error) error {
-	defer l.takeTurnUrgently()()
-	return l.bounded(call)
-}
-
-func (l *Link) bounded(call func(context.Context) error) error {
+// Call makes one such call at once, as the resync and the heartbeats must.
+func (l *Link) Call(call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(l.Life, l.CallTimeout())
 	defer cancel()
 	err := call(ctx)

@@ -14,14 +14,14 @@ type Job struct {
 	Do      func() error
 	Trouble Trouble // the lines to log when Do starts and stops failing
 
-	// Board, if not nil, adds the work to the round trip of a periodic check. It
+	// AddTo, if not nil, adds the work to the round trip of a periodic resync. It
 	// returns nil if the work does not fit, or else what tells from the result
 	// whether the work is done.
-	Board func(*store.Round) (done func(store.RoundResult) bool)
+	AddTo func(*store.Batch) (done func(store.BatchResult) bool)
 }
 
 // A Routine does a Job on a goroutine of its own: once a period, sooner after a
-// failure, and on request. A period's work that has gone along with a check is
+// failure, and on request. A period's work that has been batched with a resync is
 // not done again, so a client without trouble makes one round trip for all.
 type Routine struct {
 	link  *Link
@@ -101,22 +101,25 @@ func (r *Routine) finish(err error) {
 	}
 }
 
-// Ride adds the job to round if its period would end before the next check, or a
-// check earlier if that spares the next one a script. The caller passes the result
-// to arrive, unless the round fails: the routine then does the job in its own time.
-func (r *Routine) Ride(round *store.Round) (arrive func(store.RoundResult)) {
+// Join adds the job to a resync's batch if it would otherwise be due before the next
+// resync. If the batch runs a script anyway, the job joins one resync early: the next
+// batch can then do without a script, which costs Redis less.
+//
+// The caller passes the batch's result to finish. If the batch fails it does not, and
+// the routine does the job by itself when it is due.
+func (r *Routine) Join(batch *store.Batch) (finish func(store.BatchResult)) {
 	now, ahead := time.Now(), r.link.RefreshInterval
-	if round.NeedsScript() {
+	if batch.NeedsScript() {
 		ahead *= 2
 	}
 	r.mu.Lock()
 	wanted := !r.due.IsZero() && !r.failing && r.due.Before(now.Add(ahead))
 	r.mu.Unlock()
-	var done func(store.RoundResult) bool
+	var done func(store.BatchResult) bool
 	if wanted {
-		done = r.job.Board(round)
+		done = r.job.AddTo(batch)
 	}
-	return func(result store.RoundResult) {
+	return func(result store.BatchResult) {
 		switch {
 		case done == nil:
 		case !result.Stalled && done(result):

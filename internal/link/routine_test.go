@@ -25,31 +25,31 @@ func onLink(t *testing.T, test func(t *testing.T, l *link.Link)) {
 	})
 }
 
-func TestWorkThatRidesWithChecksMakesNoCallOfItsOwn(t *testing.T) {
+func TestWorkBatchedWithResyncsMakesNoCallOfItsOwn(t *testing.T) {
 	onLink(t, func(t *testing.T, l *link.Link) {
 		var calls atomic.Int32
 		r := l.NewRoutine(link.Job{
 			Period: 4 * time.Second,
 			Do:     func() error { calls.Add(1); return nil },
-			Board: func(*store.Round) func(store.RoundResult) bool {
-				return func(result store.RoundResult) bool { return result.ProcessHeld }
+			AddTo: func(*store.Batch) func(store.BatchResult) bool {
+				return func(result store.BatchResult) bool { return result.Process == nil }
 			},
 		})
-		check := func(result store.RoundResult) {
+		resync := func(result store.BatchResult) {
 			time.Sleep(2700 * time.Millisecond)
-			r.Ride(new(store.Round))(result)
+			r.Join(new(store.Batch))(result)
 			synctest.Wait()
 		}
 		r.Start()
 		for range 10 {
-			check(store.RoundResult{ProcessHeld: true})
+			resync(store.BatchResult{})
 		}
 		assert.Zero(t, calls.Load())
 
-		check(store.RoundResult{ProcessHeld: false})
-		assert.EqualValues(t, 1, calls.Load(), "what the ride has not done is done at once")
+		resync(store.BatchResult{Process: store.ErrMissing})
+		assert.EqualValues(t, 1, calls.Load(), "what the batch has not done is done at once")
 		time.Sleep(9 * time.Second)
-		assert.EqualValues(t, 3, calls.Load(), "without checks it keeps its own time")
+		assert.EqualValues(t, 3, calls.Load(), "without resyncs it keeps its own time")
 	})
 }
 

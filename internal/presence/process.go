@@ -4,6 +4,7 @@ package presence
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,7 +17,7 @@ import (
 
 // A ProcessStore stores processes' records.
 type ProcessStore interface {
-	WriteProcess(ctx context.Context, ttl time.Duration, w store.ProcessWrite) (held bool, err error)
+	WriteProcess(ctx context.Context, ttl time.Duration, w store.ProcessWrite) error
 }
 
 // A Process keeps a client listed, from the first Changed until Close.
@@ -46,7 +47,7 @@ const (
 func NewProcess(l *link.Link, st ProcessStore, id string, describe func() store.Process) *Process {
 	p := &Process{link: l, store: st, id: id, describe: describe, overrides: map[string]map[string][]string{}}
 	p.Routine = l.NewRoutine(link.Job{
-		Period: l.TTL / 2, Do: p.write, Board: p.board,
+		Period: l.TTL / 2, Do: p.write, AddTo: p.addTo,
 		Trouble: link.Trouble{Failed: "cannot list this process; trying again", Recovered: "this process is listed again"},
 	})
 	return p
@@ -96,13 +97,14 @@ func (p *Process) next() store.ProcessWrite {
 	return p.latest
 }
 
-func (p *Process) wrote(w store.ProcessWrite, held bool) bool {
+// wrote takes the outcome of a write, and returns it.
+func (p *Process) wrote(w store.ProcessWrite, err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if w.Seq == p.latest.Seq {
-		p.held = held
+		p.held = err == nil
 	}
-	return held
+	return err
 }
 
 func (p *Process) write() error {
@@ -112,27 +114,27 @@ func (p *Process) write() error {
 				return nil
 			}
 			w := p.next()
-			if held, err := p.store.WriteProcess(ctx, p.link.TTL, w); err != nil || p.wrote(w, held) {
+			if err := p.wrote(w, p.store.WriteProcess(ctx, p.link.TTL, w)); !errors.Is(err, store.ErrMissing) {
 				return err
 			}
 		}
 		return nil
 	})
 	if store.Unavailable(err) {
-		return nil // the check reports an outage, and has this repeated at its end
+		return nil // the resync reports an outage, and has this repeated at its end
 	}
 	return err
 }
 
-func (p *Process) board(round *store.Round) func(store.RoundResult) bool {
+func (p *Process) addTo(batch *store.Batch) func(store.BatchResult) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.held {
 		return nil
 	}
 	w := store.ProcessWrite{ID: p.id, Seq: p.latest.Seq}
-	round.Process = &w
-	return func(result store.RoundResult) bool { return p.wrote(w, result.ProcessHeld) }
+	batch.Process = &w
+	return func(result store.BatchResult) bool { return p.wrote(w, result.Process) == nil }
 }
 
 // Close takes the process off the list if Redis is there. If not, the record lapses.
@@ -141,7 +143,7 @@ func (p *Process) Close(ctx context.Context) {
 	seq := p.latest.Seq
 	p.mu.Unlock()
 	if seq > 0 && p.link.Contact.Connected() {
-		_, _ = p.store.WriteProcess(ctx, 0, store.ProcessWrite{ID: p.id, Seq: seq})
+		_ = p.store.WriteProcess(ctx, 0, store.ProcessWrite{ID: p.id, Seq: seq})
 	}
 }
 

@@ -49,7 +49,7 @@ const (
 func NewStatuses(l *link.Link, st StatusStore, added func()) *Statuses {
 	s := &Statuses{link: l, store: st, added: added, reporters: map[Reporter]struct{}{}}
 	s.Routine = l.NewRoutine(link.Job{
-		Period: l.TTL / 2, Do: func() error { return l.Background(s.sendAll) }, Board: s.board,
+		Period: l.TTL / 2, Do: func() error { return l.Background(s.sendAll) }, AddTo: s.addTo,
 		Trouble: link.Trouble{Failed: "cannot report config status; trying again", Recovered: "config status is reported again"},
 	})
 	return s
@@ -105,13 +105,13 @@ func (s *Statuses) sendAll(ctx context.Context) error {
 	return s.store.Report(ctx, s.link.TTL, reportsOf(s.list()))
 }
 
-func (s *Statuses) board(round *store.Round) func(store.RoundResult) bool {
+func (s *Statuses) addTo(batch *store.Batch) func(store.BatchResult) bool {
 	reporters := s.list()
 	if len(reporters) > store.ReportBatch {
 		return nil
 	}
-	round.Reports = reportsOf(reporters)
-	return func(result store.RoundResult) bool { return errors.Join(result.Reports...) == nil }
+	batch.Reports = reportsOf(reporters)
+	return func(result store.BatchResult) bool { return errors.Join(result.Reports...) == nil }
 }
 
 // Close sends the last statuses, of bindings that the caller has closed.

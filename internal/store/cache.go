@@ -56,9 +56,9 @@ const CacheKept = time.Hour
 
 func (s *Store) cacheIndex() string { return s.keyPrefix + "caches" }
 
-// TendCaches keeps the followed caches for CacheKept, and removes those that nobody has kept.
-func (s *Store) TendCaches(ctx context.Context, followed []string) error {
-	if err := s.tend(ctx, followed, true); err != nil {
+// SweepCaches keeps the followed caches for CacheKept, and removes those that nobody has kept.
+func (s *Store) SweepCaches(ctx context.Context, followed []string) error {
+	if err := s.sweepCaches(ctx, followed, true); err != nil {
 		return err
 	}
 	for {
@@ -73,19 +73,19 @@ func (s *Store) TendCaches(ctx context.Context, followed []string) error {
 				overdue = append(overdue, z.Member.(string))
 			}
 		}
-		if err := s.tend(ctx, overdue, false); err != nil || len(overdue) < batchSize {
+		if err := s.sweepCaches(ctx, overdue, false); err != nil || len(overdue) < batchSize {
 			return err
 		}
 	}
 }
 
-func (s *Store) tend(ctx context.Context, caches []string, followed bool) error {
+func (s *Store) sweepCaches(ctx context.Context, caches []string, followed bool) error {
 	for batch := range slices.Chunk(caches, batchSize) {
 		keys, args := []string{s.cacheIndex()}, []any{CacheKept.Milliseconds()}
 		for _, cache := range batch {
 			keys, args = append(keys, s.key(KindCache, cache)), append(args, cache, s.Channel(Feed{KindCache, cache}), flag(followed))
 		}
-		if _, err := s.run(ctx, tendScript, keys, args...); err != nil {
+		if _, err := s.run(ctx, sweepCachesScript, keys, args...); err != nil {
 			return err
 		}
 	}

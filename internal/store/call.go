@@ -27,8 +27,12 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	done := make(chan result, 1)
 	s.host.Tasks.Go(func() {
 		growStack()
-		value, err := fn(inner)
-		done <- result{value, err}
+		var r result
+		if r.err = s.gate.enter(inner); r.err == nil {
+			r.value, r.err = fn(inner)
+			s.gate.leave(r.err, inner.Err() != nil)
+		}
+		done <- r
 	})
 	select {
 	case r := <-done:
@@ -80,18 +84,22 @@ func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Tim
 	return time.Unix(wire.Integer(reply(now).text(0)), 1000*wire.Integer(reply(now).text(1))), err
 }
 
+// Now returns Redis's time.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	return s.read(ctx, func(redis.Pipeliner) {})
+}
+
 // pipeline borrows a connection of the main pool where it can. go-redis would use
 // a pool of its own for pipelines, which is one more connection for each process.
 func (s *Store) pipeline(ctx context.Context, queue func(redis.Pipeliner)) ([]redis.Cmder, error) {
 	queued := func(p redis.Pipeliner) error { queue(p); return nil }
-	single, ok := s.rdb.(*redis.Client)
-	if !ok {
+	if _, single := s.rdb.(singleServer); !single {
 		return s.rdb.Pipelined(ctx, queued)
 	}
 	// Without keys, Watch sends nothing and only lends a connection. Client.Conn would
 	// too, but its handshake races with the client's own on their shared options.
 	attempt := func() (cmds []redis.Cmder, err error) {
-		err = single.Watch(ctx, func(lent *redis.Tx) error {
+		err = s.rdb.Watch(ctx, func(lent *redis.Tx) error {
 			cmds, err = lent.Pipelined(ctx, queued)
 			return err
 		})
@@ -112,9 +120,8 @@ func (s *Store) Recover(limit time.Duration) {
 		cluster.ReloadState(s.host.Life)
 	}
 	// Idle connections die together, and each would cost one more call its whole
-	// timeout. Using all at once takes the dead ones out of the pool. The probe is a
-	// write that changes nothing, so that go-redis also drops those to a replica.
-	probe := func(idle uint32, send func(context.Context)) {
+	// timeout. Using all at once takes the dead ones out of the pool.
+	useAll := func(idle uint32, send func(context.Context)) {
 		for range min(idle, 64) {
 			s.host.Tasks.Go(func() {
 				ctx, cancel := context.WithTimeout(s.host.Life, limit)
@@ -125,11 +132,17 @@ func (s *Store) Recover(limit time.Duration) {
 	}
 	s.host.Tasks.Go(func() { // a cluster client may ask for the slots first
 		stats := s.rdb.PoolStats()
-		probe(stats.IdleConns, func(ctx context.Context) { s.rdb.ZRem(ctx, s.serviceIndex(), "") })
-		if _, borrows := s.rdb.(*redis.Client); !borrows && stats.PipelineStats != nil {
-			probe(stats.PipelineStats.IdleConns, func(ctx context.Context) {
-				_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { p.ZRem(ctx, s.serviceIndex(), "") })
+		useAll(stats.IdleConns, func(ctx context.Context) { s.probe(ctx, s.rdb) })
+		if _, borrows := s.rdb.(singleServer); !borrows && stats.PipelineStats != nil {
+			useAll(stats.PipelineStats.IdleConns, func(ctx context.Context) {
+				_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { s.probe(ctx, p) })
 			})
 		}
 	})
+}
+
+// probe is a write that changes nothing. Unlike PING, it reaches the namespace's shard,
+// and makes go-redis drop a connection to a server that has become a replica.
+func (s *Store) probe(ctx context.Context, on redis.Cmdable) *redis.IntCmd {
+	return on.ZRem(ctx, s.serviceIndex(), "")
 }

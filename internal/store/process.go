@@ -52,11 +52,11 @@ type ProcessWrite struct {
 	Record string
 }
 
-// WriteProcess keeps the process listed for ttl; 0 ends that. It reports false if
+// WriteProcess keeps the process listed for ttl; 0 ends that. It returns ErrMissing if
 // Redis lacks the record and w has none.
-func (s *Store) WriteProcess(ctx context.Context, ttl time.Duration, w ProcessWrite) (held bool, err error) {
-	result, err := s.renew(ctx, Round{TTL: ttl, Process: &w})
-	return result.ProcessHeld, err
+func (s *Store) WriteProcess(ctx context.Context, ttl time.Duration, w ProcessWrite) error {
+	result, err := s.renew(ctx, Batch{TTL: ttl, Process: &w})
+	return cmp.Or(err, result.Process)
 }
 
 // Processes returns those whose lease is running, oldest first, but for corrupt ones.

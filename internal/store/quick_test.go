@@ -13,11 +13,11 @@ import (
 	"github.com/rollcall/rollcall/internal/test/redistest"
 )
 
-// An owner has one instance, and has just made a full round for it.
+// An owner has one instance, and has just made a full batch for it.
 type owner struct {
 	*Store
 	t     *testing.T
-	round Round
+	batch Batch
 }
 
 func storeOn(t *testing.T, s *redistest.Server) *Store {
@@ -32,17 +32,17 @@ func newOwner(t *testing.T, s *redistest.Server, ttl time.Duration) owner {
 	outcomes, err := st.Put(t.Context(), []Claim{claim})
 	require.NoError(t, err)
 	claim.Started = outcomes[0].Started
-	o := owner{st, t, Round{TTL: ttl, Claims: []Claim{claim}, Feeds: []Feed{{KindService, "pay"}}}}
+	o := owner{st, t, Batch{TTL: ttl, Claims: []Claim{claim}, Feeds: []Feed{{KindService, "pay"}}}}
 	require.Equal(t, []int64{0}, o.after(0).Drains)
 	return o
 }
 
-// after makes a round as if the last full one were that much older.
-func (o owner) after(wait time.Duration) RoundResult {
-	if last := o.lastRound.Load(); last != nil {
+// after makes a batch as if the last full one were that much older.
+func (o owner) after(wait time.Duration) BatchResult {
+	if last := o.lastFull.Load(); last != nil {
 		last.sent = last.sent.Add(-wait)
 	}
-	result, err := o.Exchange(o.t.Context(), o.round)
+	result, err := o.Exchange(o.t.Context(), o.batch)
 	require.NoError(o.t, err)
 	return result
 }
@@ -58,7 +58,7 @@ func ranScript(s *redistest.Server, during func()) bool {
 	return strings.Contains(stats, "cmdstat_eval")
 }
 
-func TestARoundSoonAfterAFullOneExtendsLeasesWithoutAScript(t *testing.T) {
+func TestABatchSoonAfterAFullOneExtendsLeasesWithoutAScript(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)
 	o := newOwner(t, s, time.Hour)
@@ -72,7 +72,7 @@ func TestARoundSoonAfterAFullOneExtendsLeasesWithoutAScript(t *testing.T) {
 	assert.True(t, ranScript(s, func() { o.after(10 * time.Minute) }), "the one after it is full again")
 }
 
-func TestAQuickRoundThatFindsTroubleIsFollowedByAFullOne(t *testing.T) {
+func TestAQuickBatchThatFindsTroubleIsFollowedByAFullOne(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := newOwner(t, s, time.Hour)
 		s.Do("ZADD", o.serviceIndex(), 1, "lapsed")
@@ -84,7 +84,7 @@ func TestAQuickRoundThatFindsTroubleIsFollowedByAFullOne(t *testing.T) {
 	})
 }
 
-func TestAQuickRoundNeverShortensTheLeaseOfALaterOwner(t *testing.T) {
+func TestAQuickBatchNeverShortensTheLeaseOfALaterOwner(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		earlier := newOwner(t, s, time.Hour)
 		end := newOwner(t, s, 10*time.Hour).leaseEnd()

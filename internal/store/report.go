@@ -19,7 +19,7 @@ type Report struct {
 	Status  Status
 }
 
-// ReportBatch is the most reports that a Round takes.
+// ReportBatch is the most reports that a Batch takes.
 const ReportBatch = batchSize / 2
 
 // Report stores reports for ttl. One that fails does not stop the others.
@@ -28,7 +28,7 @@ func (s *Store) Report(ctx context.Context, ttl time.Duration, reports []Report)
 	for reports = slices.Clone(reports); len(reports) > 0; {
 		batch := reports[:min(len(reports), ReportBatch)]
 		reports = reports[len(batch):]
-		result, err := s.renew(ctx, Round{TTL: ttl, Reports: batch})
+		result, err := s.renew(ctx, Batch{TTL: ttl, Reports: batch})
 		if err != nil {
 			return err
 		}

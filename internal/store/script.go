@@ -17,13 +17,14 @@ import (
 var sources embed.FS
 
 var (
-	putScript   = script("_service", "put")
-	roundScript = script("_service", "_status", "_process", "round")
-	drainScript = script("_service", "drain")
-	sweepScript = script("_service", "_process", "sweep")
-	adoptScript = script("_service", "adopt")
-	cacheScript = script("cache")
-	tendScript  = script("tend")
+	putScript         = script("_service", "put")
+	batchScript       = script("_service", "_status", "_process", "batch")
+	drainScript       = script("_service", "drain")
+	sweepScript       = script("_service", "_process", "sweep")
+	adoptScript       = script("_service", "adopt")
+	echoScript        = script("echo")
+	cacheScript       = script("cache")
+	sweepCachesScript = script("sweep_caches")
 )
 
 // script joins the limits, the common code and the named files.

@@ -45,16 +45,8 @@ const ClaimBatch = 100
 // Put stores records. A full Redis refuses only a first registration, so that
 // running instances can still drain, return and leave.
 func (s *Store) Put(ctx context.Context, claims []Claim) ([]Outcome, error) {
-	if len(claims) == 1 && claims[0].isFirst() {
-		return s.putFirst(ctx, claims[0])
-	}
-	return s.put(ctx, claims)
-}
-
-func (c Claim) isFirst() bool { return c.State == Live && c.Started == 0 }
-
-func (s *Store) put(ctx context.Context, claims []Claim) ([]Outcome, error) {
-	args := append(make([]any, 0, 2+4*len(claims)), NewToken(), flag(!slices.ContainsFunc(claims, Claim.isFirst)))
+	isFirst := func(c Claim) bool { return c.State == Live && c.Started == 0 }
+	args := append(make([]any, 0, 2+4*len(claims)), NewToken(), flag(!slices.ContainsFunc(claims, isFirst)))
 	services := make([]string, len(claims))
 	for i, c := range claims {
 		services[i] = c.Service
@@ -76,7 +68,7 @@ func (s *Store) put(ctx context.Context, claims []Claim) ([]Outcome, error) {
 // Renew extends leases by ttl. It returns each record's drain counter, or -1
 // where the record is missing or out of date.
 func (s *Store) Renew(ctx context.Context, ttl time.Duration, claims []Claim) ([]int64, error) {
-	result, err := s.renew(ctx, Round{TTL: ttl, Claims: claims})
+	result, err := s.renew(ctx, Batch{TTL: ttl, Claims: claims})
 	return result.Drains, err
 }
 

@@ -42,8 +42,8 @@ func TestChecksRenewADeclarationWhicheverOfThemCarryItsReports(t *testing.T) {
 		require.NoError(t, used().Err())
 		s.Do("HDEL", st.key(kindDeclarations, "app"), "used:"+report.Schema.ID)
 		for range thoroughEvery {
-			for _, round := range []Round{{TTL: time.Hour, Reports: []Report{report}}, {}} {
-				_, err := st.Exchange(ctx, round)
+			for _, batch := range []Batch{{TTL: time.Hour, Reports: []Report{report}}, {}} {
+				_, err := st.Exchange(ctx, batch)
 				require.NoError(t, err)
 			}
 		}
@@ -57,7 +57,7 @@ func TestAReportThatIsOvertakenStillDeclares(t *testing.T) {
 		first := Report{Config: "app", Schema: model.NewSchema([]model.Declaration{{Key: "n", Type: "int"}}), Declare: true, Seq: 1, Status: Status{ID: "b"}}
 		second := first
 		second.Declare, second.Seq, second.Status.Revision = false, 2, 7
-		result, err := st.Exchange(ctx, Round{TTL: time.Hour, Reports: []Report{second}})
+		result, err := st.Exchange(ctx, Batch{TTL: time.Hour, Reports: []Report{second}})
 		require.NoError(t, err)
 		require.ErrorIs(t, result.Reports[0], ErrUndeclared)
 

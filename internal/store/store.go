@@ -21,11 +21,11 @@ type Store struct {
 	keyPrefix     string
 	channelPrefix string
 	host          Host
-	gatherer      gatherer
+	gate          gate
 	token         string
 	owners        atomic.Uint64
-	reportRounds  atomic.Uint64
-	lastRound     atomic.Pointer[fullRound]
+	reportBatches atomic.Uint64
+	lastFull      atomic.Pointer[fullBatch]
 }
 
 // Host is what a Store needs from the client that owns it.
@@ -40,7 +40,9 @@ type Host struct {
 func New(rdb redis.UniversalClient, namespace string, host Host) *Store {
 	prefix, db := "rollcall:{"+namespace+"}:", dbNumber(rdb)
 	// Pub/sub ignores the DB number.
-	return &Store{rdb: rdb, db: db, keyPrefix: prefix, channelPrefix: fmt.Sprintf("%s%d:", prefix, db), host: host, token: NewToken()}
+	s := &Store{rdb: rdb, db: db, keyPrefix: prefix, channelPrefix: fmt.Sprintf("%s%d:", prefix, db), host: host, token: NewToken()}
+	s.gate.host, s.gate.probe = &s.host, func() error { return s.probe(host.Life, rdb).Err() }
+	return s
 }
 
 // key puts the name last, so that no name can pose as another kind of key.

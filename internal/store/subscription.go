@@ -20,12 +20,17 @@ type Subscription interface {
 	Ping(ctx context.Context, number uint64) error
 	// Receive blocks until something arrives or Close is called; it ignores ctx's end.
 	Receive(ctx context.Context) (Delivery, error)
+	// LeftBehind reports whether commands now go to another server than this connection
+	// does. It asks Redis only if go-redis has dialled since the last answer. Calls must not overlap.
+	LeftBehind(ctx context.Context) bool
 	// Close may block for seconds behind a hung handshake.
 	Close()
 }
 
 type subscription struct {
 	store   *Store
+	echo    string // a channel that only this connection joins
+	dials   uint32 // go-redis's count when the two were last known to share a server
 	connect sync.Once
 	pubsub  *redis.PubSub // nil if Close came first, or the master is unknown
 	err     error
@@ -38,14 +43,16 @@ type Delivery struct {
 }
 
 // Subscription does no I/O.
-func (s *Store) Subscription() Subscription { return &subscription{store: s, err: redis.ErrClosed} }
+func (s *Store) Subscription() Subscription {
+	return &subscription{store: s, echo: s.channelPrefix + "echo:" + NewToken(), err: redis.ErrClosed}
+}
 
 func (s *subscription) Change(ctx context.Context, join, leave []string) error {
 	s.connect.Do(func() {
 		// On a replica, events would lag behind the check, and scripts would not count this follower.
 		var master redis.UniversalClient
 		if master, s.err = s.store.master(ctx); s.err == nil {
-			s.pubsub = master.Subscribe(ctx)
+			s.pubsub, join = master.Subscribe(ctx), append(slices.Clip(join), s.echo)
 		}
 	})
 	if s.err != nil {
@@ -86,6 +93,21 @@ func (s *subscription) Receive(ctx context.Context) (Delivery, error) {
 			}
 		}
 	}
+}
+
+// After a failover that moves an address, open connections stay on the old master.
+// go-redis replaces those for commands when a write is refused. A subscription gets no
+// error and its pings are answered, but a message sent with a command does not count it.
+func (s *subscription) LeftBehind(ctx context.Context) bool {
+	stats := s.store.rdb.PoolStats()
+	if stats.Misses == s.dials {
+		return false
+	}
+	r, err := s.store.run(ctx, echoScript, []string{s.store.serviceIndex()}, s.echo)
+	if err == nil {
+		s.dials = stats.Misses
+	}
+	return err == nil && r.number(0) == 0
 }
 
 func (s *subscription) Close() {

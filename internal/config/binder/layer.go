@@ -109,7 +109,6 @@ func (b *Binding) sendDeclaring(ctx context.Context, reports []store.Report) err
 	}
 	s := b.set
 	send := func(ctx context.Context) error {
-		defer s.Link.TakeTurnBriefly()()
 		return s.Store.Report(ctx, s.Link.TTL, reports)
 	}
 	if !s.HasStateDir {

@@ -52,7 +52,6 @@ func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Hand
 	secrets := schema.SecretKeys()
 	var receipt store.Receipt
 	create := func(ctx context.Context) (err error) {
-		defer s.link.TakeTurnBriefly()()
 		receipt, err = s.create(ctx, name, secrets)
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Checked starts the housekeeping that a check calls for, and does not wait for it.
-func (s *Set[S]) Checked(due []string) {
+// Resynced starts the housekeeping that a resync calls for, and does not wait for it.
+func (s *Set[S]) Resynced(due []string) {
 	s.housekeeping.Start(&s.link.Tasks, func() {
 		s.DropUnused(time.Now())
 		if len(due) > 0 {
@@ -18,11 +18,11 @@ func (s *Set[S]) Checked(due []string) {
 }
 
 // Sweep expires the lapsed leases of the services that are due. A sweep that fails
-// is no error: the next check tries again, and reports it.
+// is no error: the next resync tries again, and reports it.
 func (s *Set[S]) Sweep(ctx context.Context) error {
-	result, err := s.store.Exchange(ctx, store.Round{})
+	result, err := s.store.Exchange(ctx, store.Batch{})
 	if err == nil {
-		s.link.Contact.Checked(result.Stalled)
+		s.link.Contact.Resynced(result.Stalled)
 		_ = s.sweep(ctx, result.Due)
 	}
 	return err

@@ -42,28 +42,28 @@ func (k *Keeper) beat() (failure error) {
 	}
 	running, postponed := k.due()
 	inBatches(running, k.renew)
-	inBatches(postponed, k.rewrite) // apart, since a full Redis refuses a call with a first registration
+	inBatches(postponed, k.rewrite)
 	if failure != nil {
 		k.HeartbeatErrors.Add(1)
 	}
 	return failure
 }
 
-// board is a heartbeat that goes along with a check.
-func (k *Keeper) board(round *store.Round) func(store.RoundResult) bool {
+// addTo is a heartbeat that is batched with a resync.
+func (k *Keeper) addTo(batch *store.Batch) func(store.BatchResult) bool {
 	running, postponed := k.due()
 	if len(running) > store.ClaimBatch || len(postponed) > 0 {
 		return nil
 	}
 	claims, sent := claimsOf(running), time.Now()
-	round.Claims = claims
-	return func(result store.RoundResult) bool { return len(renewed(running, claims, result.Drains, sent)) == 0 }
+	batch.Claims = claims
+	return func(result store.BatchResult) bool { return len(renewed(running, claims, result.Drains, sent)) == 0 }
 }
 
 // renew extends leases, and writes again the records that Redis lacks.
 func (k *Keeper) renew(leases []*Lease) error {
 	var lacking []*Lease
-	err := k.link.Urgent(func(ctx context.Context) error {
+	err := k.link.Call(func(ctx context.Context) error {
 		claims, sent := claimsOf(leases), time.Now()
 		drains, err := k.store.Renew(ctx, k.link.TTL, claims)
 		lacking = renewed(leases, claims, drains, sent)
@@ -77,7 +77,7 @@ func (k *Keeper) renew(leases []*Lease) error {
 
 // rewrite does not wait for this client's own views: a slow one must not hold up the leases.
 func (k *Keeper) rewrite(leases []*Lease) error {
-	return k.link.Urgent(func(ctx context.Context) error {
+	return k.link.Call(func(ctx context.Context) error {
 		_, err := k.send(ctx, leases, store.Live)
 		return err
 	})

@@ -21,6 +21,7 @@ import (
 // A Store is what a Keeper needs of Redis.
 type Store interface {
 	NewOwner() string
+	Now(context.Context) (time.Time, error)
 	Put(context.Context, []store.Claim) ([]store.Outcome, error)
 	Renew(context.Context, time.Duration, []store.Claim) ([]int64, error)
 }
@@ -50,7 +51,7 @@ type Keeper struct {
 func NewKeeper(l *link.Link, hub *feed.Hub, st Store, opts Options) *Keeper {
 	k := &Keeper{Options: opts, link: l, hub: hub, store: st, leases: map[*Lease]struct{}{}}
 	k.Routine = l.NewRoutine(link.Job{
-		Period: l.TTL / 3, Do: k.beat, Board: k.board,
+		Period: l.TTL / 3, Do: k.beat, AddTo: k.addTo,
 		Trouble: link.Trouble{Failed: "heartbeats fail; trying again", Recovered: "heartbeats work again"},
 	})
 	return k
@@ -58,7 +59,7 @@ func NewKeeper(l *link.Link, hub *feed.Hub, st Store, opts Options) *Keeper {
 
 // Take lists an instance, and takes its ID over from any earlier registration.
 func (k *Keeper) Take(ctx context.Context, service, id string, body store.Body) (*Lease, error) {
-	l := &Lease{Service: service, ID: id, keeper: k, owner: k.store.NewOwner(), turn: make(chan struct{}, 1), body: body, tenths: 10, seq: 1}
+	l := &Lease{Service: service, ID: id, keeper: k, owner: k.store.NewOwner(), updating: make(chan struct{}, 1), body: body, tenths: 10, seq: 1}
 	if k.WarmUp > 0 {
 		l.tenths = 1
 	}
@@ -90,14 +91,14 @@ func (k *Keeper) writeFirst(ctx context.Context, l *Lease) error {
 	}
 	k.link.Log.Warn("rollcall: starting without Redis; the instance will register when it is back", "service", l.Service, "id", l.ID, "error", err)
 	l.mu.Lock()
-	l.postponed, l.failure = l.started == 0, err
+	l.postponed, l.postponedAt, l.failure = l.started == 0, time.Now(), err
 	l.mu.Unlock()
 	k.Routine.Within(0)
 	return nil
 }
 
 func (k *Keeper) add(l *Lease) error {
-	k.hub.StartChecks()
+	k.hub.StartResyncs()
 	k.Routine.Start()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -159,6 +160,11 @@ func (k *Keeper) put(ctx context.Context, l *Lease, state store.State) error {
 // send writes the records of at most store.ClaimBatch leases. It returns the first failure.
 func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) ([]feed.Write, error) {
 	claims, writes := make([]store.Claim, len(leases)), make([]feed.Write, len(leases))
+	if state == store.Live {
+		if err := k.backdate(ctx, leases); err != nil {
+			return writes, err
+		}
+	}
 	for i, l := range leases {
 		claims[i], writes[i] = l.claim(state), k.hub.BeginWrite(store.Feed{Kind: store.KindService, Name: l.Service})
 	}
@@ -177,4 +183,28 @@ func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (
 		}
 	}
 	return writes, err
+}
+
+// backdate gives postponed leases the time at which Take returned them. Redis would give
+// them the time of their write, and the later start owns an ID: a process that
+// registers while cut off, and is then replaced, would return and evict its successor.
+func (k *Keeper) backdate(ctx context.Context, leases []*Lease) error {
+	undated := slices.DeleteFunc(slices.Clone(leases), func(l *Lease) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return !l.postponed || l.backdated != 0
+	})
+	if len(undated) == 0 {
+		return nil
+	}
+	now, err := k.store.Now(ctx)
+	if err != nil {
+		return err
+	}
+	for _, l := range undated {
+		l.mu.Lock()
+		l.backdated = now.Add(-time.Since(l.postponedAt)).UnixMilli()
+		l.mu.Unlock()
+	}
+	return nil
 }

@@ -17,12 +17,12 @@ import (
 type Lease struct {
 	Service, ID string
 
-	keeper  *Keeper
-	owner   string
-	life    context.Context // its cause says why the lease ended
-	end     context.CancelCauseFunc
-	turn    chan struct{} // held for the length of an update
-	release sync.Once
+	keeper   *Keeper
+	owner    string
+	life     context.Context // its cause says why the lease ended
+	end      context.CancelCauseFunc
+	updating chan struct{} // held for the length of an update
+	release  sync.Once
 
 	mu            sync.Mutex
 	body          store.Body // as its owner wants it, at its full weight; replaced, never changed
@@ -30,10 +30,12 @@ type Lease struct {
 	seq           uint64     // rises with each change of those two
 	started       int64      // 0 until Redis has had the record
 	postponed     bool       // its first write met an outage, and is left to the heartbeats
-	operatorDrain int64      // the counter, to put back if Redis loses it
-	shuttingDown  bool       // Drain has been called, which a heartbeat's callback may not undo
-	renewed       time.Time  // when the last successful write or heartbeat was sent
-	failure       error      // why none has succeeded since
+	postponedAt   time.Time
+	backdated     int64     // that time on Redis's clock; 0 until it is known
+	operatorDrain int64     // the counter, to put back if Redis loses it
+	shuttingDown  bool      // Drain has been called, which a heartbeat's callback may not undo
+	renewed       time.Time // when the last successful write or heartbeat was sent
+	failure       error     // why none has succeeded since
 	callback      func(context.Context) error
 	callingBack   bool // the callback's goroutine is running
 }
@@ -64,8 +66,8 @@ const (
 // Update replaces the body with what next returns. Updates run one at a time.
 func (l *Lease) Update(ctx context.Context, from Source, next func() (store.Body, error)) error {
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.updating <- struct{}{}:
+		defer func() { <-l.updating }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -108,7 +110,7 @@ func (l *Lease) set(body store.Body) bool {
 	return true
 }
 
-// Drain marks the record as draining, and waits until every caller has had a check since.
+// Drain marks the record as draining, and waits until every caller has had a resync since.
 func (l *Lease) Drain(ctx context.Context) error {
 	err := l.Update(ctx, fromDrain, func() (store.Body, error) {
 		body, _ := l.State()
@@ -170,7 +172,7 @@ func (l *Lease) claim(state store.State) store.Claim {
 	body := l.body
 	body.Weight = max(body.Weight*l.tenths/10, 1)
 	return store.Claim{Service: l.Service, Record: store.Record{
-		ID: l.ID, State: state, Started: l.started, Owner: l.owner, Seq: l.seq, Drain: l.operatorDrain, TTL: l.keeper.link.TTL, Body: body,
+		ID: l.ID, State: state, Started: cmp.Or(l.started, l.backdated), Owner: l.owner, Seq: l.seq, Drain: l.operatorDrain, TTL: l.keeper.link.TTL, Body: body,
 	}}
 }
 

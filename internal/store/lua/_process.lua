@@ -12,21 +12,21 @@ local function reap(now, processes, count)
 end
 
 -- Stores a process's record or, given '', renews its lease. A deadline that has come
--- removes it. Returns 0 if Redis lacks the record of that number.
-local function attend(now, deadline, processes, id, seq, record)
+-- removes it. Returns {'missing'} if Redis lacks the record of that number.
+local function keepListed(now, deadline, processes, id, seq, record)
   if tonumber(deadline) <= now then
     redis.call('HDEL', processes, 'l:' .. id, 'p:' .. id)
-    return 1
+    return {'ok'}
   end
   local stored = tonumber(string.match(redis.call('HGET', processes, 'l:' .. id) or '', ' (%d+)$') or 0)
-  if stored > tonumber(seq) then return 1 end -- the network has delayed this write
+  if stored > tonumber(seq) then return {'ok'} end -- the network has delayed this write
   if record ~= '' then
     if stored == 0 then reap(now, processes, 8) end
     redis.call('HSET', processes, 'p:' .. id, record)
   elseif stored < tonumber(seq) then
-    return 0
+    return {'missing'}
   end
   redis.call('HSET', processes, 'l:' .. id, deadline .. ' ' .. seq)
-  return 1
+  return {'ok'}
 end
 

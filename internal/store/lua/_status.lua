@@ -1,4 +1,4 @@
--- Put before round.lua: what a running process says of its bindings.
+-- Put before batch.lua: what a running process says of its bindings.
 
 local DECLARATION_KEPT = 7 * 24 * 3600 * 1000 -- after its last use
 local LAPSED_KEPT = 60000

@@ -177,6 +177,7 @@ type releasedActor struct {
 	id         string
 	registered int // instances so far, each with an ID of its own
 	settings   remote.Settings
+	link       *redistest.Proxy
 }
 
 // collect goes through what its observer has got since the last time.

@@ -35,6 +35,11 @@ var faults = []fault{
 	}},
 	{"failover", true, func(c *chaos) { c.failOver(0) }},
 	{"failover with two masters", true, func(c *chaos) { c.failOver(300 * time.Millisecond) }},
+	{"failover to which only new connections go", true, (*chaos).demote},
+	{"frozen", false, func(c *chaos) {
+		defer c.master.Freeze()()
+		time.Sleep(chaosTTL/2 + time.Duration(c.random.Int64N(int64(chaosTTL))))
+	}},
 	{"outage, in which processes restart", true, (*chaos).restartInAnOutage},
 	{"a process restarts", true, func(c *chaos) { require.NoError(c.t, pick(c.random, c.actors).restart()) }},
 	{"FLUSHALL", false, func(c *chaos) {
@@ -80,6 +85,38 @@ func (c *chaos) letWritesPass() { time.Sleep(time.Duration(100+c.random.IntN(500
 // failOver promotes a replica that has missed the last writes, and whose clock
 // differs. For the time of the overlap, half of the fleet stays on the old master.
 func (c *chaos) failOver(overlap time.Duration) {
+	c.swapMasters(func(clock *redistest.Clock) {
+		for i, link := range c.random.Perm(len(c.links)) {
+			if i == len(c.links)/2 {
+				time.Sleep(overlap)
+			}
+			c.links[link].Reroute(c.master.Addr, clock)
+		}
+	})
+}
+
+// demote is a failover in which the old master keeps its connections, refuses writes
+// and replicates nothing. It lasts until today's processes have left it by themselves.
+func (c *chaos) demote() {
+	c.swapMasters(func(clock *redistest.Clock) {
+		c.standby.Demote()
+		for _, link := range c.links {
+			link.Redirect(c.master.Addr, clock)
+		}
+		for _, a := range c.released { // which would keep their subscriptions there
+			a.link.Reroute(c.master.Addr, clock)
+		}
+		redistest.Until(c.t, "the old master has no subscriber", func() bool {
+			return len(c.standby.Admin.PubSubChannels(c.t.Context(), "*").Val()) == 0
+		})
+		for _, link := range c.links { // for idle connections, since it is the next to be promoted
+			link.Reroute(c.master.Addr, clock)
+		}
+	})
+}
+
+// swapMasters swaps the servers' roles, and has move lead the fleet to the new master.
+func (c *chaos) swapMasters(move func(*redistest.Clock)) {
 	c.standby.Follow(c.master)
 	c.standby.Do("REPLICAOF", "NO", "ONE")
 	c.letWritesPass()
@@ -90,12 +127,7 @@ func (c *chaos) failOver(overlap time.Duration) {
 	defer oldMasterHasGone()
 	c.master, c.standby = c.standby, c.master
 	c.inspector.Reroute(c.master.Addr, clock)
-	for i, link := range c.random.Perm(len(c.links)) {
-		if i == len(c.links)/2 {
-			time.Sleep(overlap)
-		}
-		c.links[link].Reroute(c.master.Addr, clock)
-	}
+	move(clock)
 }
 
 func (c *chaos) restartInAnOutage() {

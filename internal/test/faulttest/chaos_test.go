@@ -79,9 +79,10 @@ func newChaos(t *testing.T) *chaos {
 		c.actors = append(c.actors, a)
 	}
 	for i := range 3 {
-		p := first.Start(t, peer.URL(c.newLink().Addr), rollcall.Options{TTL: chaosTTL})
+		link := c.newLink()
+		p := first.Start(t, peer.URL(link.Addr), rollcall.Options{TTL: chaosTTL})
 		p.Bind("app")
-		c.released = append(c.released, &releasedActor{Peer: p, chaos: c, id: fmt.Sprint("released-", i)})
+		c.released = append(c.released, &releasedActor{Peer: p, chaos: c, link: link, id: fmt.Sprint("released-", i)})
 	}
 	c.calm()
 	return c

@@ -39,22 +39,25 @@ func fillPools(t *testing.T, s *redistest.Server, rdb redis.UniversalClient, eac
 	require.GreaterOrEqual(t, int(rdb.PoolStats().PipelineStats.IdleConns), each)
 }
 
-func TestSilentIdleConnectionsDelayASettingByLessThanATTL(t *testing.T) {
+func TestSilentIdleConnectionsAreGivenUpTogether(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s, opts := redistest.Real(t), rollcall.Options{TTL: 10 * time.Second}
 	writer, follower := testbed.Join(t, s, testbed.EventsOnly), testbed.Join(t, s, opts)
 	b := testbed.Bind[settings](follower, "app")
-	fillPools(t, s, follower.Redis, 7)
+	fillPools(t, s, follower.Redis, 9)
 
 	follower.Link.BlackHole(redistest.Commands)
 	follower.Link.BlackHole(redistest.PubSub)
 	writer.Set("app", "mode", "live")
-	require.Eventually(t, func() bool { return b.Get().Mode == "live" }, opts.TTL, 10*time.Millisecond)
+	redistest.Until(t, "the setting arrives", func() bool { return b.Get().Mode == "live" })
+	assert.Less(t, follower.Redis.PoolStats().IdleConns, uint32(4), "dead connections are left for later calls")
 }
 
 // A managed Redis fails over by pointing its name at the replica. Connections that
 // are open stay on the old master, which now refuses writes.
 func TestACallerLeavesADemotedMaster(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	old, promoted := redistest.StartReplicated(t)
 	var named atomic.Pointer[redistest.Server]

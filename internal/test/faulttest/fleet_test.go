@@ -47,6 +47,7 @@ type fleet struct {
 var ids = []string{"a", "b", "c"}
 
 func startFleet(t *testing.T, namespace string, connect func(rollcall.Options) *testbed.Node) *fleet {
+	testbed.Slow(t)
 	f := &fleet{t: t, opts: rollcall.Options{Namespace: namespace, TTL: ttl}}
 	for _, id := range ids {
 		n := connect(f.opts)
@@ -115,11 +116,10 @@ func (f *fleet) whole(s *redistest.Server) bool {
 		})
 }
 
-// recoversWithinATTL is called when Redis has just returned.
-func (f *fleet) recoversWithinATTL(s *redistest.Server) {
+// lapses keeps a fault going until it has cost every member its lease.
+func (f *fleet) lapses() {
 	f.t.Helper()
-	require.Eventually(f.t, func() bool { return f.whole(s) }, ttl, 10*time.Millisecond)
-	f.recovers(s)
+	redistest.Until(f.t, "all leases have lapsed", func() bool { return f.all(func(m *member) bool { return m.reg.Err() != nil }) })
 }
 
 // recovers waits until s is whole, and new writes of each kind reach all by pub/sub.

@@ -19,9 +19,9 @@ var persistent = []string{"appendonly yes", "appendfsync always"}
 
 func TestRedisGoesAndComesBack(t *testing.T) {
 	t.Parallel()
-	outage := func(s *redistest.Server, _ *fleet) {
+	outage := func(s *redistest.Server, f *fleet) {
 		s.Kill()
-		time.Sleep(3 * ttl) // the fault itself
+		f.lapses()
 		s.Restart()
 	}
 	for name, c := range map[string]struct {
@@ -38,24 +38,30 @@ func TestRedisGoesAndComesBack(t *testing.T) {
 			s.Do("CLIENT", "KILL", "TYPE", "pubsub")
 			s.Do("CLIENT", "KILL", "TYPE", "normal")
 		}},
-		"disk full": {nil, func(s *redistest.Server, _ *fleet) {
+		"frozen": {nil, func(s *redistest.Server, f *fleet) {
+			defer s.Freeze()()
+			f.lapses()
+		}},
+		"disk full": {nil, func(s *redistest.Server, f *fleet) {
 			mend := s.FailToSave()
-			time.Sleep(3 * ttl)
+			f.lapses()
 			mend()
 		}},
-		"too few replicas": {nil, func(s *redistest.Server, _ *fleet) { // no fault on Redis 6.2, whose scripts are exempt
+		"too few replicas": {nil, func(s *redistest.Server, f *fleet) {
 			s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
-			time.Sleep(3 * ttl)
+			if s.Number("server", "redis_version:") > 6 { // Redis 6.2 exempts scripts
+				f.lapses()
+			}
 			s.Do("CONFIG", "SET", "min-replicas-to-write", "0")
 		}},
 		"network cut": {nil, func(_ *redistest.Server, f *fleet) {
 			f.links((*redistest.Proxy).Cut)
-			time.Sleep(3 * ttl)
+			f.lapses()
 			f.links((*redistest.Proxy).Restore)
 		}},
 		"network silent": {nil, func(_ *redistest.Server, f *fleet) {
 			f.links(func(p *redistest.Proxy) { p.BlackHole(redistest.Everything) })
-			time.Sleep(3 * ttl)
+			f.lapses()
 			f.links((*redistest.Proxy).Restore)
 		}},
 	} {
@@ -64,7 +70,7 @@ func TestRedisGoesAndComesBack(t *testing.T) {
 			s := redistest.Real(t, c.config...)
 			f := proxied(t, s)
 			c.fault(s, f)
-			f.recoversWithinATTL(s)
+			f.recovers(s)
 			f.outlasts()
 		})
 	}

@@ -156,6 +156,10 @@ func (p *Proxy) Reroute(target string, clock *Clock) {
 	}
 }
 
+// Redirect is Reroute for a failover that only moves an address: connections that are
+// open stay on the old server.
+func (p *Proxy) Redirect(target string, clock *Clock) { p.route.Store(&route{target, clock}) }
+
 // Connections selects what to black-hole.
 type Connections int
 

@@ -173,3 +173,10 @@ func (c *Cluster) MoveSlot(tag string, to *Server, between func()) {
 		node.Do("CLUSTER", "SETSLOT", slot, "NODE", to.id())
 	}
 }
+
+// Demote makes s a replica that replicates nothing, as an old master that cannot reach
+// the new one is. It keeps its connections, and refuses writes.
+func (s *Server) Demote() {
+	host, port := hostAndPort(s)
+	s.Do("REPLICAOF", host, port) // of itself, which never completes
+}

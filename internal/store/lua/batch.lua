@@ -1,29 +1,29 @@
--- Renews a client's leases, statuses and process record and, in a check, finds the
+-- Renews a client's leases, statuses and process record and, in a resync, finds the
 -- services that are due for a sweep. It publishes nothing and creates no instance.
 --
 -- KEYS: the service index; for each lease its service's hash, leases and ends; for
 --       each status the config index, its config's declarations and statuses; the
 --       processes, if there is a process.
--- ARGV: 'renew', 'check' or 'brief check'; TTL; the numbers of leases and of
+-- ARGV: 'renew', 'resync' or 'brief resync'; TTL; the numbers of leases and of
 --       statuses; for each lease service, field, 'STARTED OWNER', update counter;
 --       for each status config, shape, declaration, ID, update counter, status; the
 --       process's ID, update counter and record.
 -- Returns {due services; why Redis refuses writes, or ''; for each lease its drain
 --       counter, or -1 if the record must be put again; for each status {'ok'},
---       {'undeclared'} or {'error', text}; 1 if Redis has the process's record; the time}.
+--       {'undeclared'} or {'error', text}; for the process {'ok'}, {'missing'} or
+--       {'error', text}; the time}.
 
-local checking, brief, ttl, now = ARGV[1] ~= 'renew', ARGV[1] == 'brief check', tonumber(ARGV[2]), clock()
+local resyncing, brief, ttl, now = ARGV[1] ~= 'renew', ARGV[1] == 'brief resync', tonumber(ARGV[2]), clock()
 local leases, statuses = tonumber(ARGV[3]), tonumber(ARGV[4])
 local deadline, due = tostring(now + ttl), {}
 
-if checking then
+if resyncing then
   due = redis.pcall('ZRANGEBYSCORE', index, '-inf', tostring(now), 'LIMIT', '0', '1000')
   if type(due) ~= 'table' or due.err then due = {} end
-  if #due == 0 and #KEYS == 1 then return {due, '', {}, {}, 0, now} end
 end
 
 -- As admit does, so that all of this goes on while Redis is full. SREM and ZREM of
--- nothing change nothing.
+-- nothing change nothing. Even with nothing to renew, this shows a demoted master.
 local admitted
 if leases == 0 and statuses > 0 then
   admitted = redis.pcall('SREM', KEYS[2], '')
@@ -31,7 +31,7 @@ else
   admitted = redis.pcall('ZREM', index, '')
 end
 if type(admitted) ~= 'number' then
-  if checking then return {due, type(admitted) == 'table' and admitted.err or 'refused'} end
+  if resyncing then return {due, type(admitted) == 'table' and admitted.err or 'refused'} end
   return admitted
 end
 
@@ -53,7 +53,7 @@ local function renew(s, field, owner, seq)
   return tonumber(drain)
 end
 
-local drains, reports, held, key, arg = {}, {}, 0, 2 + 3 * leases, 5
+local drains, reports, key, arg = {}, {}, 2 + 3 * leases, 5
 for n = 1, leases do
   local ok, drain = pcall(renew, service(n, ARGV[arg]), ARGV[arg + 1], ARGV[arg + 2], tonumber(ARGV[arg + 3]))
   drains[n], arg = ok and drain or -1, arg + 4
@@ -62,8 +62,5 @@ for n = 1, statuses do
   reports[n] = attempt(report, brief, now, deadline, KEYS[key], KEYS[key + 1], KEYS[key + 2], unpack(ARGV, arg, arg + 5))
   key, arg = key + 3, arg + 6
 end
-if KEYS[key] then
-  local ok, result = pcall(attend, now, deadline, KEYS[key], ARGV[arg], ARGV[arg + 1], ARGV[arg + 2])
-  held = ok and result or 0
-end
-return {due, '', drains, reports, held, now}
+local process = KEYS[key] and attempt(keepListed, now, deadline, KEYS[key], unpack(ARGV, arg, arg + 2)) or {'ok'}
+return {due, '', drains, reports, process, now}

@@ -11,8 +11,8 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// A Round is all that a client has to say to Redis periodically, in one round trip.
-type Round struct {
+// A Batch is all that a client has to say to Redis periodically, in one round trip.
+type Batch struct {
 	Feeds []Feed // whose versions to read
 
 	// What to renew for TTL: at most ClaimBatch leases, ReportBatch statuses, and
@@ -23,37 +23,37 @@ type Round struct {
 	Process *ProcessWrite
 }
 
-// A RoundResult answers a Round.
-type RoundResult struct {
+// A BatchResult answers a Batch.
+type BatchResult struct {
 	Versions []Version // of each feed
 	Due      []string  // the services that need a sweep
 	Stalled  bool      // Redis serves reads but refuses writes, while there are some to make
 
 	// If Stalled, these are empty.
-	Drains      []int64 // of each claim, as from Renew
-	Reports     []error // of each report; ErrUndeclared if Redis lacks its declaration
-	ProcessHeld bool    // Redis has the process's latest record
+	Drains  []int64 // of each claim, as from Renew
+	Reports []error // of each report; ErrUndeclared if Redis lacks its declaration
+	Process error   // ErrMissing if Redis lacks the process's latest record
 }
 
-// The modes of round.lua.
+// The modes of batch.lua.
 const (
-	modeRenew      = "renew"
-	modeCheck      = "check"
-	modeBriefCheck = "brief check" // leaves the declarations as they are
+	modeRenew       = "renew"
+	modeResync      = "resync"
+	modeBriefResync = "brief resync" // leaves the declarations as they are
 )
 
-// thoroughEvery says which of the rounds with reports are not brief.
+// thoroughEvery says which of the batches with reports are not brief.
 const thoroughEvery = 4
 
-// scriptCall returns the keys and arguments of round.lua.
-func (s *Store) scriptCall(round Round, mode string) (keys []string, args []any) {
+// scriptCall returns the keys and arguments of batch.lua.
+func (s *Store) scriptCall(batch Batch, mode string) (keys []string, args []any) {
 	keys = []string{s.serviceIndex()}
-	args = []any{mode, round.TTL.Milliseconds(), len(round.Claims), len(round.Reports)}
-	for _, c := range round.Claims {
+	args = []any{mode, batch.TTL.Milliseconds(), len(batch.Claims), len(batch.Reports)}
+	for _, c := range batch.Claims {
 		keys = append(keys, s.serviceKeys(c.Service)[1:]...)
 		args = append(args, c.Service, instancePrefix+c.ID, wire.Decimal(c.Started)+" "+c.Owner, c.Seq)
 	}
-	for _, r := range round.Reports {
+	for _, r := range batch.Reports {
 		declaration := ""
 		if r.Declare {
 			declaration = NewToken() + " " + wire.JSON(r.Schema.Keys)
@@ -62,14 +62,14 @@ func (s *Store) scriptCall(round Round, mode string) (keys []string, args []any)
 		keys = append(keys, s.configIndex(), s.key(kindDeclarations, r.Config), s.key(kindStatuses, r.Config))
 		args = append(args, r.Config, r.Schema.ID, declaration, r.Status.ID, r.Seq, wire.JSON(r.Status))
 	}
-	if p := round.Process; p != nil {
+	if p := batch.Process; p != nil {
 		keys, args = append(keys, s.processesKey()), append(args, p.ID, p.Seq, p.Record)
 	}
 	return keys, args
 }
 
-func decodeRound(r reply) RoundResult {
-	result := RoundResult{Stalled: r.text(1) != "", ProcessHeld: r.number(4) == 1}
+func decodeBatch(r reply) BatchResult {
+	result := BatchResult{Process: r.list(4).err()}
 	for i := range r.list(0) {
 		result.Due = append(result.Due, r.list(0).text(i))
 	}
@@ -82,17 +82,17 @@ func decodeRound(r reply) RoundResult {
 	return result
 }
 
-// renew makes only the writes of a round, and fails if Redis refuses them.
-func (s *Store) renew(ctx context.Context, round Round) (RoundResult, error) {
-	keys, args := s.scriptCall(round, modeRenew)
-	r, err := s.run(ctx, roundScript, keys, args...)
-	return decodeRound(r), err
+// renew makes only the writes of a batch, and fails if Redis refuses them.
+func (s *Store) renew(ctx context.Context, batch Batch) (BatchResult, error) {
+	keys, args := s.scriptCall(batch, modeRenew)
+	r, err := s.run(ctx, batchScript, keys, args...)
+	return decodeBatch(r), err
 }
 
-// Exchange makes the round. It asks Redis even if that is empty.
-func (s *Store) Exchange(ctx context.Context, round Round) (RoundResult, error) {
-	if now, ok := s.timeForQuick(round); ok {
-		if result, enough, err := s.exchangeQuickly(ctx, round, now); enough || err != nil {
+// Exchange makes the batch. It asks Redis even if that is empty.
+func (s *Store) Exchange(ctx context.Context, batch Batch) (BatchResult, error) {
+	if now, ok := s.timeForQuick(batch); ok {
+		if result, enough, err := s.exchangeQuickly(ctx, batch, now); enough || err != nil {
 			return result, err
 		}
 	}
@@ -101,23 +101,23 @@ func (s *Store) Exchange(ctx context.Context, round Round) (RoundResult, error) 
 		versions []Version
 		unlisted []string
 	}
-	mode := modeCheck
-	if len(round.Reports) > 0 && s.reportRounds.Add(1)%thoroughEvery != 0 {
-		mode = modeBriefCheck
+	mode := modeResync
+	if len(batch.Reports) > 0 && s.reportBatches.Add(1)%thoroughEvery != 0 {
+		mode = modeBriefResync
 	}
-	keys, args := s.scriptCall(round, mode)
+	keys, args := s.scriptCall(batch, mode)
 	sent := time.Now()
 	a, err := call(ctx, s, func(ctx context.Context) (a answer, err error) {
 		var script *redis.Cmd
 		var reads versionReads
 		send := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) {
 			_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { // each command has its own error
-				script, reads = eval(ctx, p, keys, args...), s.queueVersions(ctx, p, round.Feeds)
-				reads.listed = s.queueListed(ctx, p, round.Feeds)
+				script, reads = eval(ctx, p, keys, args...), s.queueVersions(ctx, p, batch.Feeds)
+				reads.listed = s.queueListed(ctx, p, batch.Feeds)
 			})
 		}
-		if send(roundScript.EvalSha); redis.HasErrorPrefix(script.Err(), "NOSCRIPT") {
-			send(roundScript.Eval)
+		if send(batchScript.EvalSha); redis.HasErrorPrefix(script.Err(), "NOSCRIPT") {
+			send(batchScript.Eval)
 		}
 		if a.script, err = script.Slice(); err == nil {
 			a.versions, a.unlisted, err = reads.result()
@@ -125,13 +125,15 @@ func (s *Store) Exchange(ctx context.Context, round Round) (RoundResult, error) 
 		return a, err
 	})
 	if err != nil {
-		return RoundResult{}, err
+		return BatchResult{}, err
 	}
 	if strings.Contains(a.script.text(1), "READONLY") {
 		s.Recover(time.Second) // go-redis has not seen the error, and would stay on a demoted master
 	}
-	result := decodeRound(a.script)
-	s.noteFull(round, result, sent, a.script.number(5))
+	result := decodeBatch(a.script)
+	hasWrites := len(batch.Claims)+len(result.Due) > 0 || batch.NeedsScript()
+	result.Stalled = hasWrites && a.script.text(1) != ""
+	s.noteFull(batch, result, sent, a.script.number(5))
 	result.Versions, result.Due = a.versions, slices.Compact(slices.Sorted(slices.Values(append(result.Due, a.unlisted...))))
 	return result, nil
 }

@@ -10,17 +10,17 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// StartChecks has every feed compared with Redis once a RefreshInterval, on the
+// StartResyncs has every feed compared with Redis once a RefreshInterval, on the
 // command connection, so that nothing depends on pub/sub alone. The same call
 // shows whether Redis is there. Later calls do nothing.
-func (h *Hub) StartChecks() {
-	h.startChecks.Do(func() {
+func (h *Hub) StartResyncs() {
+	h.startResyncs.Do(func() {
 		h.link.Contact.Expect(h.link.RefreshInterval + h.link.TTL/3)
-		h.link.Tasks.Go(h.runChecks)
+		h.link.Tasks.Go(h.runResyncs)
 	})
 }
 
-func (h *Hub) runChecks() {
+func (h *Hub) runResyncs() {
 	l := h.link
 	trouble := link.Trouble{Failed: "cannot reach Redis; serving what is known", Recovered: "Redis is reachable again"}
 	// The last tenth of the interval is a feed's patience with a late event.
@@ -29,53 +29,59 @@ func (h *Hub) runChecks() {
 	for wait := 4*tenth + rand.N(5*tenth); ; wait = 9*tenth - rand.N(tenth/2) {
 		select {
 		case <-time.After(wait):
-		case <-h.checkNow:
+		case <-h.resyncNow:
 		case <-l.Life.Done():
 			return
 		}
-		err := l.Urgent(h.checkWithRiders)
+		err := l.Call(h.resyncWithRoutines)
 		if err != nil {
 			l.Contact.Failed(err)
 		} else if trouble.Failures > 0 {
-			for _, rider := range h.Riders {
-				rider.Within(0)
+			for _, routine := range h.Batched {
+				routine.Within(0)
 			}
 		}
 		trouble.Note(l, err)
 	}
 }
 
-func (h *Hub) checkWithRiders(ctx context.Context) error {
-	round := store.Round{TTL: h.link.TTL}
-	arrivals := make([]func(store.RoundResult), len(h.Riders))
-	for i, rider := range h.Riders {
-		arrivals[i] = rider.Ride(&round)
+func (h *Hub) resyncWithRoutines(ctx context.Context) error {
+	batch := store.Batch{TTL: h.link.TTL}
+	finishers := make([]func(store.BatchResult), len(h.Batched))
+	for i, routine := range h.Batched {
+		finishers[i] = routine.Join(&batch)
 	}
-	result, _, err := h.check(ctx, round, false)
+	result, _, err := h.resync(ctx, batch, false)
 	if err != nil {
 		return err
 	}
-	for _, arrive := range arrivals {
-		arrive(result)
+	for _, finish := range finishers {
+		finish(result)
 	}
-	h.Checked(result)
+	if result.Stalled && !h.stalled {
+		// If the master has been demoted, commands are just moving to the new one.
+		time.AfterFunc(h.link.RefreshInterval/10, h.resyncNow.Raise)
+	}
+	h.stalled = result.Stalled
+	h.subscriber.resynced.Raise()
+	h.Resynced(result)
 	return nil
 }
 
-// check tells each feed that differs from Redis to catch up or, with reload, each
+// resync tells each feed that differs from Redis to catch up or, with reload, each
 // feed to read a snapshot. It returns those goals.
-func (h *Hub) check(ctx context.Context, round store.Round, reload bool) (store.RoundResult, []*goal, error) {
+func (h *Hub) resync(ctx context.Context, batch store.Batch, reload bool) (store.BatchResult, []*goal, error) {
 	feeds := h.Loaded()
 	since := make([]store.Version, len(feeds))
-	round.Feeds = make([]store.Feed, len(feeds))
+	batch.Feeds = make([]store.Feed, len(feeds))
 	for i, f := range feeds {
-		round.Feeds[i], since[i] = f.name, f.Version()
+		batch.Feeds[i], since[i] = f.name, f.Version()
 	}
-	result, err := h.source.Exchange(ctx, round)
+	result, err := h.source.Exchange(ctx, batch)
 	if err != nil {
 		return result, nil, err
 	}
-	h.link.Contact.Checked(result.Stalled)
+	h.link.Contact.Resynced(result.Stalled)
 	var goals []*goal
 	for i, f := range feeds {
 		g := &goal{since: since[i], target: result.Versions[i], reload: reload && !f.policy.LoadsDoHarm, awaited: reload}
@@ -88,7 +94,7 @@ func (h *Hub) check(ctx context.Context, round store.Round, reload bool) (store.
 
 // Refresh has every feed read a snapshot, and returns when readers see them.
 func (h *Hub) Refresh(ctx context.Context) error {
-	_, goals, err := h.check(ctx, store.Round{}, true)
+	_, goals, err := h.resync(ctx, store.Batch{}, true)
 	for _, g := range goals {
 		err = cmp.Or(err, g.wait(ctx))
 	}

@@ -34,32 +34,29 @@ func (r *slowRedis) add(calls int) {
 	r.peak = max(r.peak, r.running)
 }
 
-func TestASlowRedisIsGivenNoMoreThanTwoCallsAtOnce(t *testing.T) {
+func TestBackgroundWorkGoesOneAtATimeAndHoldsUpNoHeartbeat(t *testing.T) {
 	onLink(t, func(t *testing.T, l *link.Link) {
-		redis := &slowRedis{takes: 400 * time.Millisecond}
-		var feeds, urgent sync.WaitGroup
-		for range 20 {
+		redis := &slowRedis{takes: 2 * time.Second}
+		var feeds sync.WaitGroup
+		for range 50 {
 			feeds.Go(func() { assert.NoError(t, l.Background(redis.call)) })
 		}
 		synctest.Wait()
 		began := time.Now()
-		for range 2 {
-			urgent.Go(func() { assert.NoError(t, l.Urgent(redis.call)) })
-		}
-		urgent.Wait()
-		assert.Less(t, time.Since(began), 3*redis.takes, "the check and the heartbeat pass the queue")
+		assert.NoError(t, l.Call(redis.call))
+		assert.Equal(t, redis.takes, time.Since(began))
 		feeds.Wait()
 		assert.Equal(t, 2, redis.peak)
 	})
 }
 
-func TestATurnThatIsNeverGivenBackPassesOn(t *testing.T) {
+func TestWorkThatBlocksAfterRedisHasAnsweredHoldsUpTheRestForASecond(t *testing.T) {
 	onLink(t, func(t *testing.T, l *link.Link) {
 		began := time.Now()
-		l.TakeTurn()
-		l.TakeTurnBriefly()()
-		assert.Equal(t, 100*time.Millisecond, time.Since(began))
-		l.TakeTurn()()
+		l.Enqueue()
+		time.Sleep(time.Millisecond)
+		l.Contact.Replied()
+		l.Enqueue()()
 		assert.Equal(t, time.Second, time.Since(began))
 	})
 }
@@ -72,6 +69,6 @@ func TestAThousandFeedsDoNotCatchUpOneByOne(t *testing.T) {
 			feeds.Go(func() { assert.NoError(t, l.Background(redis.call)) })
 		}
 		feeds.Wait()
-		assert.Less(t, time.Since(began), l.RefreshInterval)
+		assert.Equal(t, 100*redis.takes, time.Since(began))
 	})
 }

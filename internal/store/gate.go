@@ -1,0 +1,197 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A gate bounds the connections that a client's calls make go-redis open.
+//
+// go-redis dials for each call that finds no idle connection, goes on dialling after
+// the call's context has ended, and keeps the late connection for 30 minutes. Without
+// a bound, every call that times out during a stall would leave one behind, and a
+// fleet would fill maxclients at the moment when Redis returns.
+//
+// So once a call has been sent, the next waits until Redis answers something. If Redis
+// stays silent, the gate sends at most two probes, and nothing else. A probe is never
+// cancelled, so it leaves no dial behind.
+type gate struct {
+	host  *Host
+	probe func() error // a harmless command
+
+	mu       sync.Mutex
+	shut     bool          // a call has been sent since the last answer
+	waiting  []*waiter     // oldest first
+	answered chan struct{} // closed at the next answer; nil unless watch is running
+
+	silentSince time.Time // when a call first had to wait, since the last answer
+	stallEnded  time.Time
+}
+
+type waiter struct {
+	since  time.Time
+	result chan error // nil lets it pass
+}
+
+const (
+	// ownCalls is how many calls a client can have waiting for itself: a resync, a
+	// heartbeat, and one from the queue of background work.
+	ownCalls = 3
+	// firstProbeAfter is how long a slow call or a dead connection holds up the others.
+	firstProbeAfter = 200 * time.Millisecond
+	// secondProbeAfter is half of go-redis's ReadTimeout, after which a probe tries a new
+	// connection. So on a silent network the two try one every 2.5 s between them.
+	secondProbeAfter = 2500 * time.Millisecond
+	// stallAfter is how long a silence must last to count as a stall.
+	stallAfter = time.Second
+	// probeLimit gives up on probes, for a go-redis client that has no timeouts.
+	probeLimit = time.Minute
+)
+
+var errNoAnswer = errors.New("no answer from Redis in a minute")
+
+// enter returns nil when the caller may send its call. It must then call leave.
+func (g *gate) enter(ctx context.Context) error {
+	g.mu.Lock()
+	if !g.shut {
+		g.shut = true
+		g.mu.Unlock()
+		return nil
+	}
+	w := &waiter{since: time.Now(), result: make(chan error, 1)}
+	g.waiting = append(g.waiting, w)
+	g.startWatch()
+	g.mu.Unlock()
+
+	select {
+	case err := <-w.result:
+		return err
+	case <-ctx.Done():
+	case <-g.host.Life.Done():
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if at := slices.Index(g.waiting, w); at >= 0 {
+		g.waiting = slices.Delete(g.waiting, at, at+1)
+	} else if <-w.result == nil {
+		g.admit(1) // it was let through just as it gave up, so another takes its place
+	}
+	return errors.Join(context.Cause(g.host.Life), ctx.Err())
+}
+
+// leave takes the result of a call, and whether its caller had given up by then.
+func (g *gate) leave(err error, abandoned bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case isAnswer(err):
+		if !g.silentSince.IsZero() && time.Since(g.silentSince) > stallAfter {
+			g.stallEnded = time.Now()
+		}
+		g.silentSince = time.Time{}
+		g.endWatch()
+		g.admit(g.perAnswer())
+	case !abandoned: // go-redis has given up by itself, and so has no dial left
+		g.admit(1)
+	}
+}
+
+// perAnswer is how many waiters an answer lets through. One takes over the connection
+// that has just become free, and each further one may need a new connection. That is
+// right for an application that makes many calls at once, but not for the client's own
+// calls, nor for those that a stall has piled up. It needs mu.
+func (g *gate) perAnswer() int {
+	if len(g.waiting) <= ownCalls || g.waiting[0].since.Before(g.stallEnded) {
+		return 1
+	}
+	return len(g.waiting) - ownCalls + 1
+}
+
+func isAnswer(err error) bool { return Refused(err) || !Unavailable(err) }
+
+// admit lets the oldest waiters through or, if there is none, the next call to come.
+// It needs mu, as do startWatch and endWatch.
+func (g *gate) admit(count int) {
+	admitted := g.waiting[:min(count, len(g.waiting))]
+	for _, w := range admitted {
+		w.result <- nil
+	}
+	g.shut, g.waiting = len(admitted) > 0, g.waiting[len(admitted):]
+	g.startWatch()
+}
+
+func (g *gate) startWatch() {
+	if g.answered == nil && len(g.waiting) > 0 {
+		answered := make(chan struct{})
+		g.answered, g.silentSince = answered, cmp.Or(g.silentSince, time.Now())
+		g.host.Tasks.Go(func() { g.watch(answered) })
+	}
+}
+
+func (g *gate) endWatch() {
+	if g.answered != nil {
+		close(g.answered)
+		g.answered = nil
+	}
+}
+
+// watch probes a Redis that keeps calls waiting. The first probe may meet a dead idle
+// connection. By the time of the second, Recover has cleared those out.
+func (g *gate) watch(answered <-chan struct{}) {
+	select {
+	case <-time.After(firstProbeAfter):
+	case <-answered:
+		return
+	case <-g.host.Life.Done():
+		return
+	}
+	began, results := time.Now(), make(chan error, 2)
+	send := func() {
+		g.host.Tasks.Go(func() {
+			if err := g.probe(); isAnswer(err) {
+				g.leave(err, false)
+			} else {
+				results <- err
+			}
+		})
+	}
+	send()
+	second, limit := time.After(secondProbeAfter), time.After(probeLimit)
+	var failure error
+	for running := 1; running > 0; {
+		select {
+		case <-second:
+			running++
+			send()
+		case failure = <-results:
+			running--
+		case <-limit:
+			failure, running = errNoAnswer, 0
+		case <-answered:
+			return
+		case <-g.host.Life.Done():
+			return
+		}
+	}
+	g.fail(answered, began, failure)
+}
+
+// fail gives the probes' error to the calls that were waiting when the first was sent.
+// Later ones may find that Redis is back.
+func (g *gate) fail(answered <-chan struct{}, began time.Time, failure error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.answered != answered {
+		return
+	}
+	for len(g.waiting) > 0 && g.waiting[0].since.Before(began) {
+		g.waiting[0].result <- failure
+		g.waiting = g.waiting[1:]
+	}
+	g.endWatch()
+	g.admit(1)
+}

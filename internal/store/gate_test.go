@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall/internal/task"
+)
+
+// A gatedRedis answers after a delay, and counts the connections that go-redis would
+// need: a command holds one until it ends, whether or not its caller still waits.
+type gatedRedis struct {
+	*Store
+	ctx context.Context
+
+	mu         sync.Mutex
+	delay      time.Duration
+	failure    error
+	open, peak int
+}
+
+func onGatedRedis(t *testing.T, delay time.Duration, test func(t *testing.T, r *gatedRedis)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		life, end := context.WithCancel(t.Context())
+		r := &gatedRedis{Store: new(Store), ctx: life, delay: delay}
+		r.host = Host{Life: life, Tasks: new(task.Group), Replied: func() {}, Failed: func(error) {}}
+		r.gate.host, r.gate.probe = &r.host, r.command
+		defer r.host.Tasks.Wait(time.Hour)
+		defer end()
+		test(t, r)
+	})
+}
+
+func (r *gatedRedis) command() error {
+	r.mu.Lock()
+	r.open++
+	r.peak = max(r.peak, r.open)
+	delay, failure := r.delay, r.failure
+	r.mu.Unlock()
+	_ = task.Sleep(r.ctx, delay)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open--
+	return failure
+}
+
+func (r *gatedRedis) becomes(delay time.Duration, failure error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.delay, r.failure = delay, failure
+}
+
+func (r *gatedRedis) mostOpen() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.peak
+}
+
+// call returns from go-redis as soon as it is cancelled, and leaves its dial running.
+func (r *gatedRedis) call(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(r.ctx, timeout)
+	defer cancel()
+	_, err := call(ctx, r.Store, func(ctx context.Context) (struct{}, error) {
+		result := make(chan error, 1)
+		r.host.Tasks.Go(func() { result <- r.command() })
+		select {
+		case err := <-result:
+			return struct{}{}, err
+		case <-ctx.Done():
+			return struct{}{}, ctx.Err()
+		}
+	})
+	return err
+}
+
+// together makes calls at once, and returns how long they took in all.
+func (r *gatedRedis) together(calls int, check func(error)) time.Duration {
+	began := time.Now()
+	var running sync.WaitGroup
+	for range calls {
+		running.Go(func() { check(r.call(time.Hour)) })
+	}
+	running.Wait()
+	return time.Since(began)
+}
+
+func TestCallsThatTimeOutInAStallOpenNoMoreThanThreeConnections(t *testing.T) {
+	onGatedRedis(t, 30*time.Second, func(t *testing.T, r *gatedRedis) {
+		for range 290 {
+			require.ErrorIs(t, r.call(100*time.Millisecond), context.DeadlineExceeded)
+		}
+		r.becomes(time.Millisecond, nil)
+		require.NoError(t, r.call(2*time.Second))
+		assert.Equal(t, 3, r.mostOpen())
+	})
+}
+
+func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
+	onGatedRedis(t, 30*time.Second, func(t *testing.T, r *gatedRedis) {
+		time.AfterFunc(29*time.Second, func() { r.becomes(time.Millisecond, nil) })
+		r.together(100, func(err error) { assert.NoError(t, err) })
+		assert.Equal(t, 3, r.mostOpen())
+	})
+}
+
+func TestAClientsOwnCallsShareOneConnection(t *testing.T) {
+	onGatedRedis(t, time.Millisecond, func(t *testing.T, r *gatedRedis) {
+		r.together(ownCalls, func(err error) { assert.NoError(t, err) })
+		assert.Equal(t, 1, r.mostOpen())
+	})
+}
+
+func TestConcurrentCallsGoTogetherWhileRedisAnswers(t *testing.T) {
+	onGatedRedis(t, time.Millisecond, func(t *testing.T, r *gatedRedis) {
+		assert.Equal(t, 3*time.Millisecond, r.together(100, func(err error) { assert.NoError(t, err) }))
+	})
+}
+
+func TestACallOnADeadConnectionHoldsUpOthersOnlyBriefly(t *testing.T) {
+	onGatedRedis(t, time.Hour, func(t *testing.T, r *gatedRedis) {
+		go func() { _ = r.call(time.Hour) }()
+		synctest.Wait()
+		r.becomes(time.Millisecond, nil)
+		assert.NoError(t, r.call(300*time.Millisecond))
+	})
+}
+
+func TestWaitingCallsLearnWhyRedisIsDown(t *testing.T) {
+	onGatedRedis(t, 0, func(t *testing.T, r *gatedRedis) {
+		refused := errors.New("connection refused")
+		r.becomes(2*time.Second, refused)
+		assert.Less(t, r.together(100, func(err error) { assert.ErrorIs(t, err, refused) }), 5*time.Second)
+		r.becomes(time.Millisecond, nil)
+		assert.NoError(t, r.call(time.Second))
+	})
+}
+
+func TestProbesThatHangForEverAreGivenUp(t *testing.T) {
+	onGatedRedis(t, 1000*time.Hour, func(t *testing.T, r *gatedRedis) {
+		require.Error(t, r.call(time.Second))
+		require.ErrorIs(t, r.call(time.Hour), errNoAnswer)
+		r.becomes(time.Millisecond, nil)
+		assert.NoError(t, r.call(time.Second))
+	})
+}
