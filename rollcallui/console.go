@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -136,7 +137,7 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, inner, err)
 		return
 	}
-	r = r.Clone(context.WithValue(r.Context(), userKey{}, who))
+	r = r.Clone(context.WithValue(saved.Suppress(r.Context()), userKey{}, who))
 	r.URL.RawPath = inner
 	r.URL.Path, _ = url.PathUnescape(inner) // it is part of an EscapedPath
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)

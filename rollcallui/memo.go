@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/saved"
 )
 
 const (
@@ -79,7 +81,7 @@ func (m *memo[T]) await(ctx context.Context, done <-chan struct{}, impatient <-c
 }
 
 func (m *memo[T]) refresh(key string, e *entry[T], last T) {
-	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	ctx, cancel := context.WithTimeout(saved.Suppress(context.Background()), readTimeout)
 	defer cancel()
 	began := time.Now()
 	value, err := m.read(ctx, key, last)

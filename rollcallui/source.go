@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -174,18 +175,15 @@ type lastChange struct {
 }
 
 func (s *source) readLastChange(ctx context.Context, name string, last lastChange) (lastChange, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	r := s.rollouts.get(ctx, name, time.Now().Add(-shareFor), time.Now().Add(readTimeout))
 	if r.err != nil {
 		return last, r.err
 	}
-	// The client goes on following a config for a while after a watch, so the next one reads nothing.
-	states, err := s.op.Client.Config(name).Watch(ctx)
+	version, err := inside.Of(s.op.Client).Store.ReadTag(ctx, name)
 	if err != nil {
 		return last, err
 	}
-	now := lastChange{version: (<-states).Version, canary: r.value.Canary.ID + r.value.Canary.Target, seen: time.Now()}
+	now := lastChange{version: version, canary: r.value.Canary.ID + r.value.Canary.Target, seen: time.Now()}
 	for _, status := range r.value.Statuses {
 		now.bindings = append(now.bindings, status.ID)
 	}

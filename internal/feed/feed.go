@@ -70,6 +70,9 @@ func (f *Feed) Behind() bool {
 	return f.behind.Load() || began != nil && time.Since(*began) > f.hub.link.CallTimeout()
 }
 
+// Wake has the view's Flush called soon.
+func (f *Feed) Wake() { f.wake.Raise() }
+
 func (f *Feed) post(m mail) {
 	f.inbox.add(m)
 	f.wake.Raise()

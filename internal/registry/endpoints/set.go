@@ -99,12 +99,13 @@ func (s *Set[S]) Pin(ctx context.Context, service string) (sink S, unpin func(),
 }
 
 func (s *Set[S]) load(ctx context.Context, service string, pins int) (sink S, k *kept, err error) {
-	if k, err = s.keep(service, nil, pins); k == nil && err == nil {
+	saves := s.dir == nil || !saved.Suppressed(ctx)
+	if k, err = s.keep(service, nil, pins, saves); k == nil && err == nil {
 		var f *feed.Feed
 		if f, _, err = feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service) }); err != nil {
 			return sink, nil, err
 		}
-		k, err = s.keep(service, f, pins)
+		k, err = s.keep(service, f, pins, saves)
 	}
 	if err != nil {
 		return sink, nil, err
@@ -125,7 +126,7 @@ const tableCost = 64
 
 // keep notes a use of a service. If it is not kept yet, it is kept as the user of
 // f or, without f, keep returns nil.
-func (s *Set[S]) keep(service string, f *feed.Feed, pins int) (*kept, error) {
+func (s *Set[S]) keep(service string, f *feed.Feed, pins int, saves bool) (*kept, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := s.kept[service]
@@ -143,6 +144,9 @@ func (s *Set[S]) keep(service string, f *feed.Feed, pins int) (*kept, error) {
 		f.Release() // another caller was first
 	}
 	k.pins, k.lastUsed = k.pins+pins, time.Now()
+	if saves && !k.view.saves.Swap(true) {
+		k.feed.Wake() // so that it saves the list that it has
+	}
 	if s.misses++; s.misses*tableCost >= len(s.kept) {
 		s.publish()
 	}
@@ -153,7 +157,9 @@ func (s *Set[S]) keep(service string, f *feed.Feed, pins int) (*kept, error) {
 func (s *Set[S]) publish() {
 	table := make(map[string]S, len(s.kept))
 	for name, k := range s.kept {
-		table[name] = k.view.sink.(S)
+		if k.view.saves.Load() { // or else a caller that needs it saved must come to load
+			table[name] = k.view.sink.(S)
+		}
 	}
 	s.table.Store(&table)
 	s.misses = 0

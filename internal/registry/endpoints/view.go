@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/feed"
@@ -15,6 +16,8 @@ type view struct {
 	*shared
 	name string
 	sink Sink
+
+	saves atomic.Bool // a caller has used it that does not merely look
 
 	// Only the feed's goroutine changes members, and it may read them without mu.
 	mu      sync.Mutex
@@ -129,7 +132,7 @@ func (v *view) Flush(urgent bool) time.Duration {
 		return wait
 	}
 	next := v.expire(now)
-	if v.members.unsaved && v.loaded {
+	if v.members.unsaved && v.loaded && v.saves.Load() {
 		v.members.unsaved = false
 		v.file.save(len(v.members.live) == 0, v.records)
 	}
