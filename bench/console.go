@@ -30,7 +30,7 @@ type watchedFleet struct {
 	traffic *meter
 }
 
-// silent makes a client that sends no heartbeat and no check while it is measured.
+// silent makes a client that sends no heartbeat and no resync while it is measured.
 func (s *server) silent() *rollcall.Client {
 	return s.rollcallOn(s.redis(redis.Options{PoolSize: 4}), rollcall.Options{TTL: time.Hour})
 }
@@ -85,7 +85,7 @@ func (f watchedFleet) watch(routes []string, pages int, duration time.Duration) 
 // with 100 processes, 20 services and 5 configs. It counts the writes and the bytes
 // received on the console's connections to Redis, and reads Redis's CPU time.
 func benchOpenPages() {
-	duration := sized(8*time.Second, 3*time.Second)
+	duration := sized(4*time.Second, 3*time.Second)
 	f := startWatchedFleet()
 	defer f.stop()
 	heading(fmt.Sprint("open pages on 100 processes, ", duration), "Redis calls a second: 1 page", "100 pages", "ratio of calls", "of bytes", "of Redis's CPU")

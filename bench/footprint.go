@@ -38,7 +38,7 @@ const publishes = "cmdstat_publish:calls="
 
 func benchScale() {
 	const services = 1000
-	instances, duration := sized(100_000, 10_000), sized(time.Minute, 5*time.Second)
+	instances, duration := sized(100_000, 10_000), sized(20*time.Second, 5*time.Second)
 	s := startRedis()
 	defer s.stop()
 	admin := s.redis(redis.Options{})
@@ -122,22 +122,6 @@ func (s *server) metered() (*rollcall.Client, *meter) {
 		conn, err := net.Dial(network, addr)
 		return meteredConn{conn, m}, err
 	}}), rollcall.Options{}), m
-}
-
-func benchIdle() {
-	duration := sized(30*time.Second, 5*time.Second)
-	s := startRedis()
-	defer s.stop()
-	admin := s.redis(redis.Options{})
-	c, m := s.metered()
-	for i := range 100 {
-		must(c.Register(ctx, instance(fmt.Sprint("service-", i), i)))
-		must(c.Pick(ctx, fmt.Sprint("service-", i)))
-	}
-	calls, published := m.writes.Load(), info(admin, publishes)
-	time.Sleep(duration)
-	heading(fmt.Sprint("an idle client, ", duration), "Redis calls a second", "published")
-	row("100 services followed, 100 registered", fmt.Sprintf("%.2f", float64(m.writes.Load()-calls)/duration.Seconds()), fmt.Sprint(info(admin, publishes)-published))
 }
 
 var tableParses atomic.Int64

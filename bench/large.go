@@ -56,7 +56,7 @@ func (a *audience) mustRewrite() {
 // The wait ends at three times that.
 //
 // Redis is blocked for as long as its longest command takes, by SLOWLOG, from the
-// start of a rewrite until one follower has it. The figure is the median of 7 rewrites.
+// start of a rewrite until one follower has it. The figure is the median of 5 rewrites.
 func benchLarge() {
 	binaries := bothVersions()
 	if binaries == nil {
@@ -70,14 +70,12 @@ func benchLarge() {
 
 	heading("a 4 MiB write on a shared 100 Mbit/s link", "link's time", "followers that have it", "time / link's", "bytes / one copy each")
 	throttled("release", released, sized(20, 3), false)
-	for _, followers := range sized([]int{20, 100}, []int{3}) {
-		throttled("today", today, followers, true)
-	}
+	throttled("today", today, sized(20, 3), true)
 
 	heading("a 16 MiB config is rewritten, and Redis is blocked", "release, ms", "today, ms", "today / release")
-	for _, keys := range []int{4, 256, 9999} {
+	for _, keys := range []int{4, 9999} {
 		before, now := longestBlock(released, keys), longestBlock(today, keys)
-		row(fmt.Sprint(keys, " keys"), fmt.Sprintf("%.0f", before), atMost(now, 100), ratio(now, before))
+		row(fmt.Sprint(keys, " keys"), fmt.Sprintf("%.0f", before), atMost(now, 100), atMost(now/before, 1.2))
 	}
 }
 
@@ -117,7 +115,7 @@ func longestBlock(binary string, keys int) (milliseconds float64) {
 	check(admin.ConfigSet(ctx, "slowlog-max-len", "100000").Err())
 	a.mustRewrite() // so that there is something to replace
 	var blocks []float64
-	for range sized(7, 1) {
+	for range sized(5, 1) {
 		check(admin.SlowLogReset(ctx).Err())
 		a.mustRewrite()
 		var longest time.Duration

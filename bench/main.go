@@ -35,8 +35,8 @@ var parts = []part{
 	{"pick", benchPick}, {"begin", benchBegin}, {"hash", benchHash}, {"get", benchGet},
 	{"sick", benchSick}, {"transport", benchTransport}, {"grpc", benchGRPC},
 	{"release", benchRelease}, {"write", benchWrite}, {"spread", benchSpread}, {"register", benchRegister},
-	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"load", benchLoad},
-	{"scale", benchScale}, {"idle", benchIdle}, {"restart", benchRestart}, {"table", benchTable}, {"rollout", benchRollout},
+	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"stall", benchStall}, {"load", benchLoad},
+	{"scale", benchScale}, {"restart", benchRestart}, {"table", benchTable}, {"rollout", benchRollout},
 	{"large", benchLarge},
 	{"console", benchConsole},
 }

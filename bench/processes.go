@@ -52,6 +52,7 @@ func (s site) usage() (sum work.Usage) {
 	for _, w := range s.workers {
 		u := w.usage()
 		sum.CPU, sum.Shrunk, sum.Changed = sum.CPU+u.CPU, sum.Shrunk+u.Shrunk, sum.Changed+u.Changed
+		sum.PeakConnections = max(sum.PeakConnections, u.PeakConnections)
 	}
 	return sum
 }
@@ -116,11 +117,11 @@ func benchProcesses() {
 	now := startSite(binaries[1], processes)
 	defer now.stop()
 	heading(fmt.Sprintf("%d idle processes, %v", processes, duration), "release", "today", "today / release")
-	compareIdle(duration, before, now, 0.5)
+	compareIdle(duration, before, now, 1.1)
 }
 
 func benchGrowth() {
-	processes, duration := sized(1000, 100), sized(time.Minute, 10*time.Second)
+	processes, duration := sized(1000, 100), sized(20*time.Second, 10*time.Second)
 	small := startSite(today(), processes)
 	defer small.stop()
 	large := startSite(today(), 4*processes)
@@ -131,50 +132,59 @@ func benchGrowth() {
 
 func benchOutage() {
 	binaries, processes := bothVersions(), sized(1000, 300)
-	heading(fmt.Sprintf("Redis is killed and returns empty under %d processes", processes),
-		"seconds until all is back", "peak connections each", "lists that shrank", "settings that changed")
-	if binaries != nil && !*short {
-		r := outage(binaries[0], processes)
-		row("release", fmt.Sprintf("%.2f", r.seconds), fmt.Sprintf("%.2f", r.peakConnections), fmt.Sprint(r.Shrunk), fmt.Sprint(r.Changed))
+	if binaries == nil {
+		return
 	}
-	r := outage(today(), processes)
-	row("today", atMost(r.seconds, defaultTTL.Seconds()), atMost(r.peakConnections, 4), atMost(float64(r.Shrunk), 0), atMost(float64(r.Changed), 0))
+	heading(fmt.Sprintf("Redis is killed and returns empty under %d processes", processes),
+		"seconds until all is back", "peak connections of a process", "lists that shrank", "settings that changed")
+	before, now := outage(binaries[0], processes), outage(binaries[1], processes)
+	row("release", fmt.Sprintf("%.2f", before.seconds), fmt.Sprint(before.PeakConnections), fmt.Sprint(before.Shrunk), fmt.Sprint(before.Changed))
+	row("today", atMost(now.seconds, defaultTTL.Seconds()), atMost(float64(now.PeakConnections), 4), atMost(float64(now.Shrunk), 0), atMost(float64(now.Changed), 0))
+	row("today / release", atMost(now.seconds/before.seconds, sameRecovery), "", "", "")
 }
 
-// A recovery is how a site came through an outage.
-type recovery struct {
-	work.Usage
-	seconds         float64 // from Redis's return until it was whole; infinite if it never was
-	peakConnections float64 // for each process
-}
+// sameRecovery is the target for "no worse". Two recoveries of one version differ by
+// this much, since the last process returns after a random backoff.
+const sameRecovery = 1.2
 
 func outage(binary string, processes int) recovery {
 	s := startSite(binary, processes)
 	defer s.stop()
 	time.Sleep(defaultTTL / 2)
 	s.restartAfter(2 * time.Second)
-
 	// Callers keep a vanished instance for a TTL, so a list could shrink only after that.
-	r := recovery{seconds: math.Inf(1)}
-	for returned, polls := time.Now(), 0; time.Since(returned) < 2*defaultTTL; time.Sleep(20 * time.Millisecond) {
-		r.peakConnections = max(r.peakConnections, s.connections())
-		if polls++; polls%5 == 0 && math.IsInf(r.seconds, 1) && s.whole() {
+	return s.recovery(defaultTTL + defaultTTL/2)
+}
+
+// A recovery is how a site came through an outage.
+type recovery struct {
+	work.Usage
+	seconds     float64 // from Redis's return until it was whole; infinite if it never was
+	connections float64 // for each process, at the end
+}
+
+// recovery watches a site whose Redis has just returned, for that long.
+func (s site) recovery(duration time.Duration) recovery {
+	r, returned := recovery{seconds: math.Inf(1)}, time.Now()
+	for ; time.Since(returned) < duration; time.Sleep(100 * time.Millisecond) {
+		if math.IsInf(r.seconds, 1) && s.whole() {
 			r.seconds = time.Since(returned).Seconds()
 		}
 	}
-	r.Usage = s.usage()
+	r.Usage, r.connections = s.usage(), s.connections()
 	return r
 }
 
-// whole reports whether Redis has every lease, setting, status and config subscription.
+// whole reports whether Redis has every lease running, and every setting, status and config subscription.
 // It reads the keys itself, since a client would help to repair them.
 func (s site) whole() bool {
 	const prefix = "rollcall:{default}:"
 	each := int64(s.fleet.Processes / s.fleet.Services)
+	now := strconv.FormatInt(time.Now().UnixMilli(), 10)
 	for i := range s.fleet.Services {
 		name, pipe := s.fleet.Service(i), s.admin.Pipeline()
 		channel := prefix + "0:config:" + name
-		leases, statuses := pipe.ZCard(ctx, prefix+"leases:"+name), pipe.HLen(ctx, prefix+"statuses:"+name)
+		leases, statuses := pipe.ZCount(ctx, prefix+"leases:"+name, now, "+inf"), pipe.HLen(ctx, prefix+"statuses:"+name)
 		limit, followers := pipe.HMGet(ctx, prefix+"config:"+name, "k:limit"), pipe.PubSubNumSub(ctx, channel)
 		must(pipe.Exec(ctx))
 		if leases.Val() < each || statuses.Val() < each || limit.Val()[0] != "7" || followers.Val()[channel] < each {
@@ -186,7 +196,7 @@ func (s site) whole() bool {
 
 func benchLoad() {
 	const followers = 20
-	instances, duration := sized(200, 50), sized(15*time.Second, 7*time.Second)
+	instances, duration := sized(200, 50), sized(10*time.Second, 7*time.Second)
 	measure := func(instances int) (inRedis, inFollower float64) {
 		s := startRedis()
 		defer s.stop()

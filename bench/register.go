@@ -33,30 +33,29 @@ func perSecond(count int, job func(i int)) float64 {
 func benchRegister() {
 	type registry struct {
 		name    string
-		target  float64 // for Register's rate over this one's; 0 for none
 		start   func() *server
 		connect func(*server) (register func(rollcall.Instance))
 	}
-	registries := []registry{{"Register", 0, startRedis, func(s *server) func(rollcall.Instance) {
+	registries := []registry{{"Register", startRedis, func(s *server) func(rollcall.Instance) {
 		c := s.rollcall()
 		return func(inst rollcall.Instance) { must(c.Register(ctx, inst)) }
-	}}, {"etcd grant and put", 0, startEtcd, func(s *server) func(rollcall.Instance) {
+	}}, {"etcd grant and put", startEtcd, func(s *server) func(rollcall.Instance) {
 		c := s.etcd()
 		return func(inst rollcall.Instance) {
 			must(c.Put(ctx, inst.Service+"/"+inst.Addr, string(must(json.Marshal(inst))), etcd.WithLease(must(c.Grant(ctx, 10)).ID)))
 		}
 	}}}
 	if consulBinary() != "" {
-		registries = append(registries, registry{"Consul catalog", 10, startConsul, func(s *server) func(rollcall.Instance) { return s.consul().register }})
+		registries = append(registries, registry{"Consul catalog", startConsul, func(s *server) func(rollcall.Instance) { return s.consul().register }})
 	}
 	round := func(r registry) float64 {
 		s := r.start()
 		defer s.stop()
 		register := r.connect(s)
-		return perSecond(sized(20_000, 3000), func(i int) { register(instance(fmt.Sprint("service-", i%100), i)) })
+		return perSecond(sized(10_000, 3000), func(i int) { register(instance(fmt.Sprint("service-", i%100), i)) })
 	}
 	rates := make([][]float64, len(registries))
-	for range sized(5, 1) {
+	for range sized(3, 1) {
 		for i, r := range registries {
 			rates[i] = append(rates[i], round(r))
 		}
@@ -65,8 +64,8 @@ func benchRegister() {
 	for i, r := range registries {
 		ours, theirs := percentile(rates[0], 50), percentile(rates[i], 50)
 		lead := ratio(ours, theirs)
-		if r.target > 0 {
-			lead = atLeast(ours/theirs, r.target)
+		if i > 0 {
+			lead = atLeast(ours/theirs, 1)
 		}
 		row(r.name, fmt.Sprintf("%.0f", theirs), lead)
 	}

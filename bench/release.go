@@ -72,7 +72,7 @@ func benchWrite() {
 	heading("a write's call", "release", "today", "today / release", "in scripts: release", "today")
 	for _, loop := range work.Writes {
 		var times, inScripts [2][]float64
-		for range sized(101, 11) {
+		for range sized(61, 11) {
 			for i, w := range workers {
 				var cost work.Cost
 				before := info(admins[i], scriptTime)

@@ -11,14 +11,18 @@ import (
 )
 
 func benchRestart() {
-	heading("a follower during a rolling restart", "CPU", "allocated", "peak heap", "CPU with a StateDir / without")
-	small, large := rollingRestart(sized(1000, 200)), rollingRestart(sized(10_000, 2000))
+	if bothVersions() == nil {
+		return
+	}
+	heading("a follower during a rolling restart", "CPU", "allocated", "peak heap", "CPU / the release's", "CPU with a StateDir / without")
+	small, large := rollingRestart(sized(500, 200)), rollingRestart(sized(5000, 2000))
 	row("growth", ratio(large.CPU.Seconds(), small.CPU.Seconds()),
-		ratio(float64(large.Allocated), float64(small.Allocated)), ratio(float64(large.PeakHeap), float64(small.PeakHeap)), "")
+		ratio(float64(large.Allocated), float64(small.Allocated)), ratio(float64(large.PeakHeap), float64(small.PeakHeap)), "", "")
 }
 
-// rollingRestart drains, unregisters and replaces 500 instances a second under two
-// followers, each a process. It returns what that cost the one without a StateDir.
+// rollingRestart drains, unregisters and replaces 500 instances a second under three
+// followers, each a process: today's, the release's, and today's with a StateDir. It
+// returns what that cost the first.
 func rollingRestart(size int) work.Usage {
 	s := startRedis()
 	defer s.stop()
@@ -27,11 +31,11 @@ func rollingRestart(size int) work.Usage {
 	for i := range regs {
 		regs[i] = must(c.Register(ctx, instance(fleet.Service(0), i)))
 	}
-	plain := s.fleet(today(), fleet)
+	plain, earlier := s.fleet(today(), fleet), s.fleet(must(released()), fleet)
 	options, used := stateDir()
 	fleet.Options = options
 	saving := s.fleet(today(), fleet)
-	plainBefore, savingBefore := plain.usage(), saving.usage()
+	plainBefore, earlierBefore, savingBefore := plain.usage(), earlier.usage(), saving.usage()
 
 	began := time.Now()
 	for i, reg := range regs {
@@ -42,12 +46,14 @@ func rollingRestart(size int) work.Usage {
 	}
 	time.Sleep(200 * time.Millisecond) // for the last list
 	plain.close()
+	earlier.close()
 	saving.close() // so that the last save counts
 	used()
 
 	usage := plain.usage()
 	usage.CPU, usage.Allocated = usage.CPU-plainBefore.CPU, usage.Allocated-plainBefore.Allocated
 	row(fmt.Sprint(size, " instances"), fmt.Sprint(usage.CPU.Milliseconds(), " ms"), fmt.Sprintf("%.1f MB", float64(usage.Allocated)/1e6),
-		fmt.Sprintf("%.1f MB", float64(usage.PeakHeap)/1e6), atMost((saving.usage().CPU-savingBefore.CPU).Seconds()/usage.CPU.Seconds(), 1.2))
+		fmt.Sprintf("%.1f MB", float64(usage.PeakHeap)/1e6), ratio(usage.CPU.Seconds(), (earlier.usage().CPU-earlierBefore.CPU).Seconds()),
+		atMost((saving.usage().CPU-savingBefore.CPU).Seconds()/usage.CPU.Seconds(), 1.2))
 	return usage
 }

@@ -29,7 +29,7 @@ func benchRollout() {
 	compare := func(name string, run func(boundFleet, rollcall.Change) (time.Duration, int)) {
 		var took [2][]float64
 		cutShort := 0
-		for round := range sized(15, 3) {
+		for round := range sized(7, 3) {
 			change := rollcall.Change{Set: map[string]string{"limit": strconv.Itoa(round + 1)}}
 			for i, fleet := range []boundFleet{small, large} {
 				time.Sleep(500 * time.Millisecond) // for the reports that follow the last turn

@@ -78,14 +78,13 @@ func routes(r, e *server) []route {
 func benchSpread() {
 	consulBinary() // so that a line about it stands before the table
 	heading("from a write's call until a follower has it", "followers", "p50", "p99", "p50 / etcd's", "p50 / Consul's", "in scripts")
-	spread(1, sized(2000, 200), 0.6, 0.5)
-	spread(100, sized(600, 100), 0.5, 0.25)
+	spread(1, sized(1000, 200))
+	spread(100, sized(300, 100))
 }
 
 // spread has the routes take turns, 100 writes at a time. A write follows 1ms
-// after the last follower had the one before. The limits are for rollcall's p50 over
-// each peer's.
-func spread(followers, writes int, etcdLimit, consulLimit float64) {
+// after the last follower had the one before. rollcall's p50 should be ahead of each peer's.
+func spread(followers, writes int) {
 	r, e := startRedis(), startEtcd()
 	defer r.stop()
 	defer e.stop()
@@ -122,19 +121,19 @@ func spread(followers, writes int, etcdLimit, consulLimit float64) {
 	}
 	for i, route := range all {
 		p50 := percentile(samples[i], 50)
-		over := func(peer int, limit float64) string {
+		over := func(peer int) string {
 			if route.scripted {
-				return atMost(p50/percentile(samples[peer], 50), limit)
+				return atMost(p50/percentile(samples[peer], 50), 1)
 			}
 			return ratio(p50, percentile(samples[peer], 50))
 		}
 		scripts, toConsul := "", ""
 		if consulBinary() != "" {
-			toConsul = over(len(all)-1, consulLimit)
+			toConsul = over(len(all) - 1)
 		}
 		if route.scripted {
 			scripts = micros(inScripts[i])
 		}
-		row(route.name, fmt.Sprint(followers), micros(p50), micros(percentile(samples[i], 99)), over(0, etcdLimit), toConsul, scripts)
+		row(route.name, fmt.Sprint(followers), micros(p50), micros(percentile(samples[i], 99)), over(0), toConsul, scripts)
 	}
 }

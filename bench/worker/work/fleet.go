@@ -62,22 +62,27 @@ type None = struct{}
 // A Worker takes one call at a time.
 type Worker struct {
 	clients         []*rollcall.Client
+	connections     []connectionCounter // of each client that Start has made
 	loops           map[string]func(n int)
 	shrunk, changed atomic.Int64
 }
 
-func (f Fleet) connect(balancer rollcall.Balancer) (*rollcall.Client, error) {
+func (f Fleet) connect(balancer rollcall.Balancer, hooks ...redis.Hook) (*rollcall.Client, error) {
 	opts := rollcall.Options{Balancer: balancer, Logger: slog.New(slog.DiscardHandler)}
 	fields, _ := json.Marshal(f.Options)
 	if err := json.Unmarshal(fields, &opts); err != nil {
 		return nil, err
 	}
-	return rollcall.New(redis.NewClient(&redis.Options{Addr: f.Redis}), opts)
+	rdb := redis.NewClient(&redis.Options{Addr: f.Redis})
+	for _, hook := range hooks {
+		rdb.AddHook(hook)
+	}
+	return rollcall.New(rdb, opts)
 }
 
 // Start returns when all of the fleet runs. All register before any follows.
 func (w *Worker) Start(f Fleet, _ *None) error {
-	w.clients = make([]*rollcall.Client, f.Processes)
+	w.clients, w.connections = make([]*rollcall.Client, f.Processes), make([]connectionCounter, f.Processes)
 	for _, step := range []func(Fleet, int) error{w.provide, w.follow} {
 		var lanes sync.WaitGroup
 		failures := make([]error, 8)
@@ -97,7 +102,7 @@ func (w *Worker) Start(f Fleet, _ *None) error {
 }
 
 func (w *Worker) provide(f Fleet, i int) (err error) {
-	if w.clients[i], err = f.connect(nil); err != nil || !f.Registers {
+	if w.clients[i], err = f.connect(nil, &w.connections[i]); err != nil || !f.Registers {
 		return err
 	}
 	reg, err := w.clients[i].Register(ctx, Instance(f.Service(i), f.First+i))
@@ -162,6 +167,7 @@ type Usage struct {
 	Allocated, PeakHeap uint64
 	Shrunk              int64 // watched lists that got shorter
 	Changed             int64 // settings that differed from their binding's first
+	PeakConnections     int   // of the process that has had the most
 }
 
 // Usage reads the counters.
@@ -170,6 +176,9 @@ func (w *Worker) Usage(_ None, usage *Usage) error {
 	var memory runtime.MemStats
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &cpu)
 	runtime.ReadMemStats(&memory)
-	*usage = Usage{time.Duration(cpu.Utime.Nano() + cpu.Stime.Nano()), memory.TotalAlloc, memory.HeapSys, w.shrunk.Load(), w.changed.Load()}
+	*usage = Usage{time.Duration(cpu.Utime.Nano() + cpu.Stime.Nano()), memory.TotalAlloc, memory.HeapSys, w.shrunk.Load(), w.changed.Load(), 0}
+	for i := range w.connections {
+		usage.PeakConnections = max(usage.PeakConnections, w.connections[i].add(0))
+	}
 	return err
 }
