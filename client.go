@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/caches"
 	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/lapse"
 	"github.com/rollcall/rollcall/internal/config/binder"
 	"github.com/rollcall/rollcall/internal/config/copies"
 	"github.com/rollcall/rollcall/internal/config/declared"
@@ -125,6 +126,7 @@ type Client struct {
 	presence *presence.Process
 
 	calls        health.Monitors[*Endpoint]
+	lapses       lapse.Watches[Instance]
 	declarations *declared.Checker
 
 	closeOnce sync.Once

@@ -67,15 +67,16 @@ func (c *Client) Instances(ctx context.Context, service string) ([]Instance, err
 // Watch sends what Instances would return, at once and after each change. A slow
 // reader gets the latest list. The channel closes when ctx ends or the client closes.
 func (c *Client) Watch(ctx context.Context, service string) (<-chan []Instance, error) {
-	return c.watch(ctx, service, false)
+	return c.watch(ctx, service, watchOrdinary)
 }
 
 // WatchAll is Watch with the instances of lanes, which Watch and Instances leave out.
 func (c *Client) WatchAll(ctx context.Context, service string) (<-chan []Instance, error) {
-	return c.watch(ctx, service, true)
+	return c.watch(ctx, service, watchAll)
 }
 
-func (c *Client) watch(ctx context.Context, service string, withLanes bool) (<-chan []Instance, error) {
+// watch follows a service, and sends the lists of start, until ctx ends.
+func (c *Client) watch(ctx context.Context, service string, start func(*service) (<-chan []Instance, func())) (<-chan []Instance, error) {
 	if err := c.beforeFollowing(ctx, service); err != nil {
 		return nil, wrapService(err, service)
 	}
@@ -83,7 +84,7 @@ func (c *Client) watch(ctx context.Context, service string, withLanes bool) (<-c
 	if err != nil {
 		return nil, wrapService(err, service)
 	}
-	lists, stop := s.watch(withLanes)
+	lists, stop := start(s)
 	c.link.Tasks.Go(func() {
 		select {
 		case <-ctx.Done():
@@ -122,15 +123,6 @@ func (c *Client) service(ctx context.Context, name string) (*service, error) {
 		return s, nil
 	}
 	return c.loadService(ctx, name)
-}
-
-// pool returns the Pool of a service, which it loads if need be.
-func (c *Client) pool(ctx context.Context, service string) (*Pool, error) {
-	s, err := c.service(ctx, service)
-	if err != nil {
-		return nil, err
-	}
-	return &s.pool, nil
 }
 
 func (c *Client) loadService(ctx context.Context, name string) (s *service, err error) {

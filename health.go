@@ -3,10 +3,12 @@ package rollcall
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/call/httpcall"
 )
 
 // More outcomes of a call, beside [ErrUnreachable]. Wrap one in the error given
@@ -81,6 +83,11 @@ type Call struct {
 	// cancellation. That matches [context.Canceled], and also [ErrAbandoned] if it
 	// came so late that it counted.
 	Err error
+
+	// Only [Client.Transport] sets these.
+	Retry        bool // it followed an attempt that went badly
+	Hedge        bool // it was sent because another was overdue
+	RouteTimeout bool // the route's timeout or try-timeout ended it; Err matches [context.DeadlineExceeded]
 }
 
 // OnCall has fn called after each attempt through [Client.Transport],
@@ -88,6 +95,11 @@ type Call struct {
 // goroutine that ends the attempt, and must return promptly.
 func (c *Client) OnCall(fn func(context.Context, Call)) (stop func()) {
 	return c.calls.Hook(func(ctx context.Context, call health.Ended[*Endpoint]) {
-		fn(ctx, Call{Instance: call.Endpoint.Instance, Took: call.Took, Err: call.Err})
+		kind := httpcall.KindOf(ctx)
+		_, timedOut := errors.AsType[*httpcall.Timeout](call.Err)
+		fn(ctx, Call{
+			Instance: call.Endpoint.Instance, Took: call.Took, Err: call.Err,
+			Retry: kind == httpcall.Retry, Hedge: kind == httpcall.Hedge, RouteTimeout: timedOut,
+		})
 	})
 }

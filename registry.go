@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
@@ -131,7 +132,7 @@ func (c *Client) SetDraining(ctx context.Context, service, id string, draining b
 	if err == nil {
 		write := c.hub.BeginWrite(store.Feed{Kind: store.KindService, Name: service})
 		var receipt store.Receipt
-		if receipt, err = c.store.SetDraining(ctx, service, id, draining); err == nil {
+		if receipt, err = c.storeDraining(ctx, service, id, draining); err == nil {
 			write.Landed(receipt)
 			write.Await(ctx)
 		}
@@ -140,4 +141,23 @@ func (c *Client) SetDraining(ctx context.Context, service, id string, draining b
 		err = errs.New(ErrNoInstances, "it is not registered")
 	}
 	return errs.Wrap(err, "set draining on instance %s of %s", limits.Quote(id), limits.Quote(service))
+}
+
+// storeDraining also drains an instance that Redis has forgotten and that callers still call; see [Client.Handler].
+func (c *Client) storeDraining(ctx context.Context, service, id string, draining bool) (store.Receipt, error) {
+	receipt, err := c.store.SetDraining(ctx, service, id, draining)
+	if !draining || !errors.Is(err, store.ErrMissing) {
+		return receipt, err
+	}
+	processes, err := c.store.Processes(ctx)
+	if err != nil {
+		return receipt, err
+	}
+	if !slices.ContainsFunc(processes, func(p store.Process) bool { return slices.Contains(p.Lapsed[service], id) }) {
+		return receipt, store.ErrMissing
+	}
+	if err := c.store.DrainForgotten(ctx, service, id); err != nil {
+		return receipt, err
+	}
+	return c.store.SetDraining(ctx, service, id, draining)
 }

@@ -13,6 +13,7 @@ type service struct {
 	used atomic.Bool
 	pool Pool
 	name string
+	http atomic.Pointer[httpService] // nil until Transport calls it
 
 	watchers, allWatchers task.Watchers[[]Instance] // the latter get the instances of lanes too
 }
@@ -29,16 +30,34 @@ func (s *service) use() {
 	}
 }
 
-func (s *service) WasUsed() bool { return s.used.Swap(false) }
-func (s *service) Stop()         { s.pool.stop() }
+// WasUsed is also true while lapsed instances may get calls, since the list may be empty then.
+func (s *service) WasUsed() bool {
+	h := s.http.Load()
+	return s.used.Swap(false) || h != nil && h.lapses.Open()
+}
+
+func (s *service) Stop() {
+	s.pool.stop()
+	if h := s.http.Load(); h != nil {
+		h.stopLapses()
+		h.wider.stop()
+	}
+}
 
 func (s *service) Show(records map[string]*store.Record) bool {
 	changes := make(map[string]*Instance, len(records))
+	dismissed := map[string]bool{}
 	for id, r := range records {
-		if changes[id] = nil; r != nil {
+		switch changes[id] = nil; {
+		case r == nil:
+		case r.State == store.Live:
 			changes[id] = new(instanceOf(s.name, *r))
+		default:
+			dismissed[id] = true
 		}
 	}
+	applied := s.noteLapses(changes, dismissed)
+	defer applied()
 	before := s.pool.state.Load().ordinary.endpoints
 	if !s.pool.apply(changes) {
 		return false
@@ -51,9 +70,10 @@ func (s *service) Show(records map[string]*store.Record) bool {
 	return true
 }
 
-func (s *service) watch(withLanes bool) (lists <-chan []Instance, stop func()) {
-	if withLanes {
-		return s.allWatchers.Add(s.pool.allInstances)
-	}
+func watchOrdinary(s *service) (lists <-chan []Instance, stop func()) {
 	return s.watchers.Add(s.pool.instances)
+}
+
+func watchAll(s *service) (lists <-chan []Instance, stop func()) {
+	return s.allWatchers.Add(s.pool.allInstances)
 }

@@ -252,7 +252,11 @@ func TestACallIsInFlightUntilItsBodyCloses(t *testing.T) {
 }
 
 func TestOnlyGatewayErrorsBlameTheInstance(t *testing.T) {
-	n, first := ordered(t)
+	t.Parallel()
+	first := new(atomic.Pointer[rollcall.Endpoint])
+	opts := inOrder(first)
+	opts.KeepOutliers = true // or the 500s would have it try b, which is idle
+	n := join(t, redistest.Mini(t), opts)
 	cancels := make(chan context.CancelFunc, 1)
 	serve(t, n, "a", func(w http.ResponseWriter, r *http.Request) {
 		var code int

@@ -155,7 +155,7 @@ func bounded(p store.Process) string {
 			return text
 		}
 		p.Calls, p.Aside = first(p.Calls, most), first(p.Aside, most)
-		p.Serves, p.Overrides = firstOfEach(p.Serves, most), firstOfEach(p.Overrides, most)
+		p.Serves, p.Lapsed, p.Overrides = firstOfEach(p.Serves, most), firstOfEach(p.Lapsed, most), firstOfEach(p.Overrides, most)
 	}
 }
 

@@ -29,6 +29,7 @@ type Process struct {
 	Serves    map[string][]string `json:"serves,omitempty"`
 	Calls     []string            `json:"calls,omitempty"`
 	Aside     []Aside             `json:"aside,omitempty"`
+	Lapsed    map[string][]string `json:"lapsed,omitempty"`
 	Overrides map[string][]string `json:"overrides,omitempty"`
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -85,6 +86,16 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 		}
 		seen = r.number(1)
 	}
+}
+
+// DrainForgotten stores an operator's drain of an instance whose lease lapsed so long
+// ago that Redis has no record of it. It does nothing if there is one after all.
+func (s *Store) DrainForgotten(ctx context.Context, service, id string) error {
+	// Any registration started later, so it takes the ID over, and with it the higher of the
+	// two drain counters. One from the clock is higher than any that counted changes.
+	record := Record{ID: id, State: Expired, Started: 1, Owner: NewToken(), Drain: time.Now().Unix() | 1, TTL: limits.MinTTL}
+	_, err := s.Put(ctx, []Claim{{service, record}})
+	return err
 }
 
 // ReadService takes a snapshot. It uses no script, which would block Redis several times as long.

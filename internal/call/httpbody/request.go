@@ -1,4 +1,4 @@
-// Package httpbody lets a request's body go to one attempt after another, and
+// Package httpbody gives a request's body to each of several attempts, and
 // tells when a response's body has ended.
 package httpbody
 
@@ -12,27 +12,47 @@ import (
 	"sync/atomic"
 )
 
-// A Request carries a request's body from one attempt to the next. net/http
-// closes a body even if it never read from it, so each attempt gets a loan,
-// whose Close is passed on only when no other attempt can use the body.
+// A Request gives each attempt of a call the whole of a request's body. It belongs
+// to the call's goroutine.
 //
-// A body in memory needs no loan, and must not get one: net/http sends the
-// headers in a packet of their own unless it recognises the body's type.
+// net/http closes a body even if it never read from it. So an attempt gets a loan,
+// whose Close is passed on only when no other attempt can use the body. A body in
+// memory needs no loan, and must not get one: net/http sends the headers in a
+// packet of their own unless it recognises the body's type.
 type Request struct {
-	plain   io.ReadCloser // if there is no loan: nil, http.NoBody or a body in memory
-	loan    *loan
-	getBody func() (io.ReadCloser, error)
+	latest  Body
+	lent    bool                          // First has been called
+	getBody func() (io.ReadCloser, error) // or nil
 }
+
+// A Body is what one attempt sends.
+type Body struct {
+	// Reader is for the attempt's http.Request. It may be nil or http.NoBody.
+	Reader io.ReadCloser
+	loan   *loan // the Reader, if that is one
+}
+
+func lend(body io.ReadCloser) Body {
+	l := &loan{body: body}
+	return Body{l, l}
+}
+
+// Empty reports whether there is nothing to upload.
+func (b Body) Empty() bool { return b.Reader == nil || b.Reader == http.NoBody }
+
+// Failed reports whether reading the caller's body gave an error.
+func (b Body) Failed() bool { return b.loan != nil && b.loan.failed.Load() }
 
 // NewRequest takes over req's body. Release must follow.
 func NewRequest(req *http.Request) Request {
-	if req.Body == nil || req.Body == http.NoBody {
-		return Request{plain: req.Body}
+	plain := Body{Reader: req.Body}
+	if plain.Empty() {
+		return Request{latest: plain}
 	}
 	if again := inMemory(req.Body); again != nil {
-		return Request{plain: req.Body, getBody: again}
+		return Request{latest: plain, getBody: again}
 	}
-	return Request{getBody: req.GetBody, loan: &loan{body: req.Body}}
+	return Request{latest: lend(req.Body), getBody: req.GetBody}
 }
 
 var nopCloser = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
@@ -60,43 +80,53 @@ func copies[R any, P interface {
 	return func() (io.ReadCloser, error) { return io.NopCloser(P(new(unread))), nil }
 }
 
-// Lend hands the body to an attempt.
-func (b *Request) Lend() io.ReadCloser {
-	if b.loan == nil {
-		return b.plain
-	}
-	b.loan.lent = true
-	return b.loan
+// First returns the body of the first attempt.
+func (r *Request) First() Body {
+	r.lent = true
+	return r.latest
 }
 
-// Failed reports whether reading the body gave an error.
-func (b *Request) Failed() bool { return b.loan != nil && b.loan.failed.Load() }
+// Again returns a body for an attempt that follows the end of all others, if there can be one.
+func (r *Request) Again() (Body, bool) {
+	if l := r.latest.loan; l != nil && l.recall() {
+		r.latest = lend(l.body)
+		return r.latest, true
+	}
+	return r.Copy()
+}
 
-// Rewind prepares the whole body for another attempt, if it can.
-func (b *Request) Rewind() bool {
-	switch {
-	case b.loan != nil && b.loan.recall():
-		b.loan = &loan{body: b.loan.body}
-		return true
-	case b.getBody == nil || b.Failed():
-		return b.loan == nil // there is no body
+// CanCopy reports whether two attempts can each have a body at once.
+func (r *Request) CanCopy() bool { return r.latest.Empty() || r.getBody != nil }
+
+// Copy returns a body for an attempt that runs beside others, if there can be one.
+func (r *Request) Copy() (Body, bool) {
+	if r.latest.Empty() {
+		return r.latest, true
 	}
-	fresh, err := b.getBody()
+	if r.getBody == nil || r.latest.Failed() {
+		return Body{}, false
+	}
+	fresh, err := r.getBody()
 	if err != nil {
-		return false
+		return Body{}, false
 	}
-	if b.loan == nil {
-		b.plain = fresh
+	if r.latest.loan == nil {
+		r.latest = Body{Reader: fresh}
 	} else {
-		b.loan = &loan{body: fresh}
+		r.latest.loan.keep()
+		r.latest = lend(fresh)
 	}
-	return true
+	return r.latest, true
 }
 
 // Release is called when there will be no further attempt.
-func (b *Request) Release() {
-	if b.loan != nil {
-		b.loan.keep()
+func (r *Request) Release() {
+	l := r.latest.loan
+	if l == nil {
+		return
+	}
+	if l.keep(); !r.lent {
+		_ = l.Close() // as net/http, which drops this error too
 	}
 }
 
@@ -104,11 +134,10 @@ func (b *Request) Release() {
 // RoundTrip has returned, from another goroutine.
 type loan struct {
 	body   io.ReadCloser
-	lent   bool // owned by RoundTrip's goroutine
 	failed atomic.Bool
 
 	mu     sync.Mutex
-	kept   bool // read from, or the last: its Close closes the body
+	kept   bool // no other attempt will get the body, so Close closes it
 	closed bool
 }
 
@@ -148,10 +177,10 @@ func (l *loan) recall() bool {
 	return !l.kept
 }
 
-// keep makes the loan final, and closes the body if its borrower will not.
+// keep makes the loan final, and passes on a Close that was held back.
 func (l *loan) keep() {
 	l.mu.Lock()
-	owed := !l.kept && (l.closed || !l.lent)
+	owed := !l.kept && l.closed
 	l.kept = true
 	l.mu.Unlock()
 	if owed {

@@ -8,10 +8,27 @@ import (
 	"sync/atomic"
 )
 
-// OnEnd returns body, wrapped so that ended is called once: when it has been read
-// to its end, when a read fails (with that error), or when it is closed.
-func OnEnd(body io.ReadCloser, ended func(error)) io.ReadCloser {
-	r := &response{ReadCloser: cmp.Or[io.ReadCloser](body, http.NoBody), ended: ended}
+// An Owner hears how the body of its response ends.
+type Owner interface {
+	// BodyEnded is called once: when the body has been read to its end, when a read
+	// fails (with that error), or when Close begins.
+	BodyEnded(readErr error)
+	// BodyReleased is called, maybe again, when nothing more will be read.
+	BodyReleased()
+}
+
+// A Response wraps the body of a response. Its zero value is ready for Wrap, so
+// that it can be a field of its Owner and need no allocation.
+type Response struct {
+	body   io.ReadCloser
+	owner  Owner
+	twoWay bool // so the end of reading is not the end
+	over   atomic.Bool
+}
+
+// Wrap returns what the caller reads in place of body.
+func (r *Response) Wrap(body io.ReadCloser, owner Owner) io.ReadCloser {
+	r.body, r.owner = cmp.Or[io.ReadCloser](body, http.NoBody), owner
 	if conn, ok := body.(io.Writer); ok {
 		r.twoWay = true
 		return &upgraded{r, conn}
@@ -19,40 +36,37 @@ func OnEnd(body io.ReadCloser, ended func(error)) io.ReadCloser {
 	return r
 }
 
-type response struct {
-	io.ReadCloser
-	ended  func(error)
-	twoWay bool // so the end of reading is not the end
-	over   atomic.Bool
-}
-
-func (r *response) end(err error) {
+// End tells the Owner now, in place of when the body ends. It can still be read.
+func (r *Response) End(readErr error) {
 	if !r.over.Swap(true) {
-		r.ended(err)
+		r.owner.BodyEnded(readErr)
 	}
 }
 
-func (r *response) Read(p []byte) (int, error) {
-	n, err := r.ReadCloser.Read(p)
+func (r *Response) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
 	switch {
 	case err == nil:
 	case err != io.EOF:
-		r.end(err)
+		r.End(err)
 	case !r.twoWay:
-		r.end(nil)
+		r.End(nil)
+		r.owner.BodyReleased()
 	}
 	return n, err
 }
 
-func (r *response) Close() error {
-	r.end(nil)
-	return r.ReadCloser.Close()
+// Close ends the body first, or a concurrent Read would report the Close as a failure.
+func (r *Response) Close() error {
+	r.End(nil)
+	defer r.owner.BodyReleased()
+	return r.body.Close()
 }
 
 // upgraded is the connection after 101 Switching Protocols, which ReverseProxy
 // and WebSocket libraries write to.
 type upgraded struct {
-	*response
+	*Response
 	io.Writer
 }
 

@@ -15,7 +15,7 @@ type members struct {
 	live     map[string]store.Record
 	vanished map[string]time.Time     // those of live that Redis no longer lists, and since when
 	left     map[string]time.Time     // by owner, registrations that have unregistered, and when to forget that
-	changes  map[string]*store.Record // not yet shown; nil for a removal
+	changes  map[string]*store.Record // not yet shown; see Sink.Show
 	unsaved  bool                     // more than a Load has changed since this was last cleared
 }
 
@@ -45,10 +45,14 @@ func (m *members) read(r store.Record, now time.Time) {
 	case r.State == store.Live && !m.hasLeft(r):
 		m.list(r, known)
 	case !isKnown:
+		if r.State == store.Unregistered || r.State != store.Live && r.Drained() {
+			m.changes[r.ID] = &r // callers may have gone on with it since its lease lapsed
+		}
 	case r.Owner != known.Owner && r.Started < known.Started, r.State == store.Live:
 		m.vanish(r.ID, now) // Redis has gone back to an earlier registration of this ID
-	case r.State == store.Unregistered:
+	case r.State == store.Unregistered, r.Drained() && !known.Drained():
 		m.remove(r.ID)
+		m.changes[r.ID] = &r
 	default: // it has had its TTL, and stays only if an outage may be the cause
 		m.vanish(r.ID, time.Time{})
 	}

@@ -44,7 +44,8 @@ type Keeper struct {
 	store Store
 
 	mu     sync.Mutex
-	leases map[*Lease]struct{} // nil once closed
+	leases map[*Lease]struct{}                 // nil once closed
+	byAddr atomic.Pointer[map[string][]*Lease] // At's index of leases; stored under mu, and nil after a change
 }
 
 // NewKeeper does no I/O until Take.
@@ -106,6 +107,7 @@ func (k *Keeper) add(l *Lease) error {
 		return errs.ErrClientClosed
 	}
 	k.leases[l] = struct{}{}
+	k.byAddr.Store(nil)
 	return nil
 }
 
@@ -114,6 +116,7 @@ func (k *Keeper) retire(l *Lease, reason error) {
 	l.end(reason)
 	k.mu.Lock()
 	delete(k.leases, l)
+	k.byAddr.Store(nil)
 	k.mu.Unlock()
 	if _, started := l.State(); started != 0 {
 		k.Changed()
@@ -139,6 +142,7 @@ func (k *Keeper) Close(ctx context.Context) (failure error) {
 	k.mu.Lock()
 	leases := slices.Collect(maps.Keys(k.leases))
 	k.leases = nil
+	k.byAddr.Store(nil)
 	k.mu.Unlock()
 	for _, l := range leases {
 		l.end(errs.ErrClientClosed)

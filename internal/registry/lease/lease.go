@@ -90,6 +90,10 @@ func (l *Lease) Update(ctx context.Context, from Source, next func() (store.Body
 		return nil
 	}
 
+	if after.Addr != before.Addr {
+		l.keeper.addrsChanged()
+		defer l.keeper.addrsChanged() // in case the change is taken back
+	}
 	err = l.keeper.put(ctx, l, store.Live)
 	if err != nil && from == FromUpdate {
 		l.mu.Lock()

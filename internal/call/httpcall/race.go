@@ -1,0 +1,108 @@
+package httpcall
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/call/retry"
+	"github.com/rollcall/rollcall/internal/errs"
+)
+
+// hedgeable reports whether two instances may work on req at once. An upgrade would open two sessions.
+func hedgeable(req *http.Request) bool {
+	reads := req.Method == "" || req.Method == http.MethodGet || req.Method == http.MethodHead
+	return reads && req.Header.Get("Upgrade") == ""
+}
+
+// A race runs the attempts of a call that may be hedged. It belongs to the caller's goroutine.
+type race[E any] struct {
+	running []*attempt[E]
+	done    chan *attempt[E] // receives each of running, when its send returns
+	hedge   *time.Timer
+	wait    time.Duration // for which the timer was last set
+}
+
+func newRace[E any](delay time.Duration) *race[E] {
+	return &race[E]{done: make(chan *attempt[E]), hedge: time.NewTimer(delay), wait: delay}
+}
+
+func (r *race[E]) enter(a *attempt[E]) {
+	r.running = append(r.running, a)
+	go func() {
+		a.send()
+		r.done <- a
+	}()
+}
+
+// awaitRace is await, and sends the hedge when that is due.
+func (c *call[E]) awaitRace() *attempt[E] {
+	for {
+		select {
+		case a := <-c.race.done:
+			c.race.running = slices.DeleteFunc(c.race.running, func(other *attempt[E]) bool { return other == a })
+			if a.overdue {
+				a.peer.overdueCalls.Add(-1)
+			}
+			return a
+		case <-c.race.hedge.C:
+			c.hedge()
+		}
+	}
+}
+
+// longestHedgeWait is how often, at the least, an overdue call looks for room in the budget.
+const longestHedgeWait = 250 * time.Millisecond
+
+func (c *call[E]) hedge() {
+	r := c.race
+	for _, a := range r.running {
+		if !a.overdue {
+			a.overdue = true
+			a.peer.overdueCalls.Add(1)
+		}
+	}
+	if !c.plan.HasRoom() {
+		return
+	}
+	target, ok := c.pickOther()
+	switch {
+	case !ok:
+	case c.service.spend(hedges):
+		c.startOther(target, Hedge)
+	default:
+		r.wait = min(2*r.wait, longestHedgeWait)
+		r.hedge.Reset(r.wait)
+	}
+}
+
+// The causes with which a loser is cancelled. Only the second counts against its instance.
+var (
+	errLostRace = errors.New("another instance answered first")
+	errHangs    = errs.New(context.DeadlineExceeded, "it answers nothing, and hedges have had to stand in")
+)
+
+// endRace cancels the attempts that are still running, and does not wait for them.
+func (c *call[E]) endRace(winner *attempt[E]) {
+	r := c.race
+	if r == nil {
+		return
+	}
+	r.hedge.Stop()
+	if winner.result == retry.Good && c.route.HedgeAuto {
+		c.service.observe(winner.answered - winner.began)
+	}
+	for _, loser := range r.running {
+		cause := errLostRace
+		if loser.overdue {
+			if c.service.overtaken(loser.peer, loser.began) {
+				cause = errHangs
+			}
+			loser.peer.overdueCalls.Add(-1)
+		}
+		loser.cancel(cause)
+		go func() { (<-r.done).discard() }()
+	}
+}
