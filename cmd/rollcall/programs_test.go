@@ -133,12 +133,12 @@ func (b backend) drain(t *testing.T) {
 
 // A caller calls a proxy. Once the proxy has answered, every call must succeed.
 type caller struct {
-	t   *testing.T
-	url string
+	t         *testing.T
+	addr, url string
 }
 
 func callerOf(t *testing.T, addr string) caller {
-	c := caller{t, "http://" + addr + "/"}
+	c := caller{t, addr, "http://" + addr + "/"}
 	redistest.Until(t, "the proxy has an instance", func() bool { return len(fetch(c.url)) == 1 })
 	return c
 }
@@ -164,16 +164,51 @@ func (c caller) reaches(ids string) {
 	})
 }
 
+// startHAProxy runs the manual's config on the DNS server at dnsAddr, and returns its own address.
+func startHAProxy(t *testing.T, dnsAddr string) (addr string) {
+	addr = freeAddr(t)
+	config := snippets(t, "proxies.md", "haproxy", "127.0.0.1:8600", dnsAddr, "127.0.0.1:8080", addr)[0]
+	startProgram(t, t.TempDir(), nil, program(t, "haproxy"), "-db", "-n", "100", "-f", fileWith(t, config))
+	return addr
+}
+
+func TestHAProxyReachesEachInstanceOnOneIPAndNoneThatIsDrained(t *testing.T) {
+	t.Parallel()
+	program(t, "haproxy")
+	r := redistest.Mini(t)
+	n := testbed.Join(t, r, testbed.Steady)
+	var backends []backend
+	for _, id := range []string{"a", "b", "c", "d"} {
+		backends = append(backends, startBackend(t, n, "127.0.0.1:0", rollcall.Instance{ID: id}))
+	}
+	byName := n.Must(rollcall.Instance{Service: "pay", Addr: "pay.invalid:80"}) // it must not harm the others
+	c := callerOf(t, startHAProxy(t, startServe(t, r.Addr).DNS))
+	c.reaches("abcd")
+	require.NoError(t, byName.Unregister())
+
+	for _, b := range backends[1:] {
+		b.drain(t)
+	}
+	c.reaches("a")
+	backends[0].drain(t)
+	redistest.Until(t, "the last instance gets no calls", func() bool {
+		time.Sleep(50 * time.Millisecond) // bounds the load
+		return strings.HasPrefix(fetch(c.url), "503")
+	})
+	startBackend(t, n, "127.0.0.1:0", rollcall.Instance{ID: "e"})
+	callerOf(t, c.addr).reaches("e")
+}
+
 func TestHAProxyFollowsARollingRestartBySRV(t *testing.T) {
 	t.Parallel()
-	haproxy, r, addr := program(t, "haproxy"), redistest.Mini(t), freeAddr(t)
+	program(t, "haproxy")
+	r := redistest.Mini(t)
 	n, s := testbed.Join(t, r, testbed.Steady), startServe(t, r.Addr)
 	start := func(id string, weight int) backend {
 		return startBackend(t, n, "127.0.0.1:0", rollcall.Instance{ID: id, Weight: weight})
 	}
 	a, b := start("a", 100), start("b", 100)
-	config := snippets(t, "proxies.md", "haproxy", "127.0.0.1:8600", s.DNS, "127.0.0.1:8080", addr)[0]
-	startProgram(t, t.TempDir(), nil, haproxy, "-db", "-n", "100", "-f", fileWith(t, config))
+	addr := startHAProxy(t, s.DNS)
 	c := callerOf(t, addr)
 	c.reaches("ab")
 

@@ -19,7 +19,7 @@ const (
 	maxUDPSize = 4096
 )
 
-// reply makes the answer to query, cut to what its transport carries.
+// reply makes the answer to query, truncated to what its transport carries.
 func (x *index) reply(query *dns.Msg, overUDP bool) *dns.Msg {
 	m, edns := new(dns.Msg).SetReply(query), query.IsEdns0()
 	switch {
@@ -91,37 +91,43 @@ func (x *index) lookUp(name string) (_ records, rcode int) {
 	if r, ok := addressRecords(name); ok {
 		return r, dns.RcodeSuccess
 	}
-	s := x.service(name)
+	s, isSRVName := x.service(name)
 	if s == nil {
 		switch {
-		case !x.current:
-			return records{}, dns.RcodeServerFailure
 		case x.hasNamesBelow(name):
 			return records{}, dns.RcodeSuccess
+		case !x.current:
+			return records{}, dns.RcodeServerFailure
 		}
 		return records{}, dns.RcodeNameError
 	}
-	l := s.list.Load()
-	if l == nil || !x.current && len(l.records().targets) == 0 {
+	switch l := s.list.Load(); {
+	case l != nil && len(l.records().targets) > 0:
+		return l.records(), dns.RcodeSuccess
+	case l == nil || !x.current:
 		return records{}, dns.RcodeServerFailure
+	case isSRVName:
+		// HAProxy cannot tell an answer without records from SERVFAIL, on which it must keep its list.
+		return records{}, dns.RcodeNameError
 	}
-	return l.records(), dns.RcodeSuccess
+	return records{}, dns.RcodeSuccess
 }
 
-// service also takes _NAME._tcp, the form that HAProxy and most SRV clients ask for.
-func (x *index) service(name string) *service {
+// service also takes an SRV name, _NAME._tcp, which is what HAProxy and most SRV clients ask for.
+func (x *index) service(name string) (_ *service, isSRVName bool) {
 	if s := x.byName[name]; s != nil {
-		return s
+		return s, false
 	}
 	for _, protocol := range []string{"._tcp", "._udp"} {
 		if rest, ok := strings.CutSuffix(name, protocol); ok && strings.HasPrefix(rest, "_") {
-			return x.byName[rest[1:]]
+			return x.byName[rest[1:]], true
 		}
 	}
-	return nil
+	return nil, false
 }
 
-// hasNamesBelow matters to resolvers that ask label by label, and stop at NXDOMAIN.
+// hasNamesBelow matters to resolvers that ask label by label: they stop at NXDOMAIN or
+// SERVFAIL, and would never ask for a service whose list is known.
 func (x *index) hasNamesBelow(name string) bool {
 	switch name {
 	case "", addrLabel, "_tcp", "_udp":

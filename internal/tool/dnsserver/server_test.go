@@ -114,7 +114,7 @@ func TestNames(t *testing.T) {
 		"mIXEd.ROLLCALL.": "10.0.0.1", "TWIN.rollcall.": "10.0.0.3", "pay.v1.rollcall.": "10.0.0.4", "支付.rollcall.": "10.0.0.5",
 		`a\ b\\c.rollcall.`: "10.0.0.6", "local.rollcall.": "127.0.0.1",
 		"drained.rollcall.": "NOERROR", "v1.rollcall.": "NOERROR", "v1._tcp.rollcall.": "NOERROR", "_tcp.rollcall.": "NOERROR", "rollcall.": "NOERROR",
-		"other.rollcall.": "NXDOMAIN", "0a.addr.rollcall.": "NXDOMAIN",
+		"other.rollcall.": "NXDOMAIN", "_drained._tcp.rollcall.": "NXDOMAIN", "0a.addr.rollcall.": "NXDOMAIN",
 		"example.com.": "REFUSED", `twin\.rollcall.`: "REFUSED", ".": "REFUSED",
 	} {
 		s.gives(name, dns.TypeA, want)
@@ -147,6 +147,11 @@ func TestAnOutageGivesTheLastListOrFails(t *testing.T) {
 	assert.Equal(t, "SERVFAIL", s.ask("drained.rollcall.", dns.TypeA))
 	late := serve(t, testbed.Join(t, redis, testbed.Steady))
 	assert.Equal(t, "SERVFAIL", late.ask("pay.rollcall.", dns.TypeA))
+	assert.Equal(t, "SERVFAIL", s.ask("_drained._tcp.rollcall.", dns.TypeSRV))
+	for _, above := range []string{"rollcall.", "_tcp.rollcall.", "_udp.rollcall.", "addr.rollcall."} {
+		assert.Equal(t, "NOERROR", s.ask(above, dns.TypeA), "a resolver asks for %s on its way", above)
+		assert.Equal(t, "NOERROR", late.ask(above, dns.TypeA), above)
+	}
 
 	redis.Restart() // empty
 	s.gives("other.rollcall.", dns.TypeA, "NXDOMAIN")
@@ -161,7 +166,7 @@ func indexOf(instances []rollcall.Instance) *index {
 	return &index{byName: map[string]*service{"pay": s}, current: true}
 }
 
-func TestALongListIsCutToItsTransport(t *testing.T) {
+func TestALongListIsTruncatedToItsTransport(t *testing.T) {
 	t.Parallel()
 	var instances []rollcall.Instance
 	for i := range 3000 {
