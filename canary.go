@@ -61,6 +61,9 @@ func (c *Config) canaryOf(k *store.Canary, change *model.Change) *Canary {
 func (c *Config) StartCanary(ctx context.Context, change Change, target Target) (*Canary, error) {
 	k, tried := &store.Canary{Target: target.stored()}, model.Change(change).Clone()
 	err := c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
+		if c.name == RoutesConfig {
+			return receipt, errs.New(ErrInvalid, "routes take no canary; to try a build on a share of calls, set its service's split")
+		}
 		if len(tried.Keys()) == 0 {
 			return receipt, errs.New(ErrInvalid, "the canary's change sets and deletes no key")
 		}

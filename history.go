@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/reserved"
 )
 
 // ConfigState is a config at one revision.
@@ -125,6 +126,8 @@ func (c *Config) history(ctx context.Context) (model.History, error) {
 // PlanRollback returns the Change that makes the config as it was after revision,
 // which must be in History, or 0 for all defaults. It writes nothing: look at the
 // plan and pass it to Apply, which fails if the config has changed in between.
+//
+// It leaves the splits of [RoutesConfig] as they are, since a release may have set them.
 func (c *Config) PlanRollback(ctx context.Context, revision int64) (Change, error) {
 	history, err := c.history(ctx)
 	if err != nil {
@@ -154,5 +157,8 @@ func (c *Config) PlanRollback(ctx context.Context, revision int64) (Change, erro
 			delete(change.Set, key)
 		}
 	}
+	isLiveState := func(key string) bool { return reserved.IsLiveState(c.name, key) }
+	maps.DeleteFunc(change.Set, func(key, _ string) bool { return isLiveState(key) })
+	change.Delete = slices.DeleteFunc(change.Delete, isLiveState)
 	return change, nil
 }

@@ -54,7 +54,9 @@ func (c *Client) describe() store.Process {
 	for _, ids := range p.Serves {
 		slices.Sort(ids)
 	}
-	p.Calls = c.calls.Called()
+	if p.Calls = c.calls.Called(); len(p.Calls) > 0 {
+		p.Routes = c.routes.report.Load()
+	}
 	for _, h := range c.healthOf(func(e *Endpoint) bool { return e.run.WhyAside() != "" }) {
 		if h.Aside != "" { // it may have just come back
 			p.Aside = append(p.Aside, store.Aside{Service: h.Instance.Service, ID: h.Instance.ID, Reason: h.Aside})

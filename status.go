@@ -28,9 +28,14 @@ func statusOf(s store.Status) BindingStatus {
 }
 
 // Status returns the config's running bindings in all processes, sorted by host and ID.
+// Here and in Wait, each caller that follows [RoutesConfig] counts as a binding of it.
 func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 	if err := c.check(); err != nil {
 		return nil, c.wrap(err)
+	}
+	if c.name == RoutesConfig {
+		statuses, err := c.c.callerStatuses(ctx)
+		return statuses, c.wrap(err)
 	}
 	fleet, err := c.c.store.ReadFleet(ctx, c.name)
 	var statuses []BindingStatus
@@ -53,6 +58,9 @@ func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 func (c *Config) Wait(ctx context.Context, revision int64) error {
 	if err := c.check(); err != nil {
 		return c.wrap(err)
+	}
+	if c.name == RoutesConfig {
+		return c.wrap(c.c.awaitCallers(ctx, revision))
 	}
 	return c.wrap(c.driver().AwaitRevision(ctx, revision))
 }

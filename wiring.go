@@ -43,6 +43,7 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)
 	c.configs = copies.NewSet(c.link, c.hub, c.store, c.saved)
 	c.routes.init(c)
+	c.hub.Implicit = c.Config(RoutesConfig).feed()
 	c.bindings = &binder.Set{
 		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
 		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,

@@ -34,7 +34,7 @@ func importCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return s.write(ctx, ops.Import{Values: values, Prune: s.cmd.Bool("prune"), KeepSecrets: s.cmd.Bool("keep-secrets")}.Edit)
+			return s.write(ctx, ops.Import{Config: s.args[0], Values: values, Prune: s.cmd.Bool("prune"), KeepSecrets: s.cmd.Bool("keep-secrets")}.Edit)
 		}),
 	}
 }
@@ -54,7 +54,7 @@ func diffCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			drift := s.ops.Drift(now, values)
+			drift := s.ops.Drift(s.args[0], now, values)
 			if err := s.show(drift, differenceRows(drift.Changes)...); err != nil {
 				return err
 			}
@@ -78,6 +78,9 @@ func (s *session) readConfigFile(ctx context.Context) (values map[string]string,
 	nested, known := map[string]configfile.Nesting{"": 0, "keys": configfile.AsKeys, "json": configfile.AsJSON}[s.cmd.String("nested")]
 	if !known {
 		return nil, now, misuse(s.cmd, "--nested takes keys or json")
+	}
+	if !s.cmd.IsSet("nested") && s.args[0] == rollcall.RoutesConfig {
+		nested = configfile.AsKeys // no binding declares routes, and none is a JSON object
 	}
 	text, err := s.readLines(path, importLimit)
 	if err != nil {

@@ -85,7 +85,7 @@ func newRoot() *cli.Command {
 			&cli.BoolFlag{Name: "show-secrets", Usage: "print secret values instead of a mask"}),
 		Commands: []*cli.Command{
 			servicesCommand(), instancesCommand(), callersCommand(), processesCommand(),
-			drainCommand(true), drainCommand(false), invalidateCommand(),
+			routeCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
 			doctorCommand(), snapshotCommand(), registerCommand(), serveCommand(),
 			{Name: "config", Usage: "show and change configs", Commands: []*cli.Command{
 				listCommand(), getCommand(), setCommand(), unsetCommand(), historyCommand(),

@@ -30,6 +30,7 @@ func registerCommand() *cli.Command {
 			&cli.StringFlag{Name: "id", Usage: "the instance's `ID` (default: its address)"},
 			&cli.IntFlag{Name: "weight", Value: 100, Config: cli.IntegerConfig{Base: 10}, Usage: "its `SHARE` of calls, from 1 to 1000000"},
 			&cli.StringSliceFlag{Name: "meta", Aliases: []string{"metadata"}, Usage: "metadata as `KEY=VALUE`"},
+			&cli.StringFlag{Name: "lane", Usage: "give it only the calls of this `LANE`, as for a branch build"},
 			&cli.StringFlag{Name: "check", Usage: "drain it while this `CHECK` fails: tcp, an HTTP path on ADDR, or a URL"},
 			&cli.DurationFlag{Name: "check-interval", Value: time.Second, Usage: "`TIME` between checks"},
 			&cli.DurationFlag{Name: "ttl", Value: 10 * time.Second, Usage: "the lease's `TIME`, as in its callers' Options; the drain takes about a third of it"},
@@ -78,13 +79,16 @@ func sidecarOf(cmd *cli.Command) (_ *sidecar.Sidecar, err error) {
 	car := &sidecar.Sidecar{
 		Instance: rollcall.Instance{
 			Service: cmd.Args().Get(0), Addr: cmd.Args().Get(1),
-			ID: cmd.String("id"), Weight: cmd.Int("weight"), Metadata: map[string]string{},
+			ID: cmd.String("id"), Weight: cmd.Int("weight"), Lane: strings.TrimSpace(cmd.String("lane")), Metadata: map[string]string{},
 		},
 		Interval: cmd.Duration("check-interval"),
 		Log:      slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil)),
 	}
 	if err := limits.CheckWeight(car.Instance.Weight); err != nil { // Register would take 0 for the default
 		return nil, misuse(cmd, "%v", err)
+	}
+	if cmd.IsSet("lane") && car.Instance.Lane == "" { // as from an unset shell variable
+		return nil, misuse(cmd, "--lane is empty; without a lane it would get everyone's calls")
 	}
 	if car.Interval < 10*time.Millisecond {
 		return nil, misuse(cmd, "--check-interval is %v; the least is 10ms", car.Interval)

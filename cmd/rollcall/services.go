@@ -73,7 +73,12 @@ func (s *session) showInstances(instances []ops.Instance) error {
 }
 
 func instanceState(i ops.Instance) string {
-	if i.Draining {
+	switch {
+	case i.LaneDraining:
+		return "draining, in lane " + i.Lane
+	case i.Lane != "":
+		return "in lane " + i.Lane
+	case i.Draining:
 		return "draining"
 	}
 	return "serving"
@@ -136,7 +141,7 @@ func drainProcess(ctx context.Context, s *session, draining bool) error {
 
 func (s *session) noteSelfDraining(instances []ops.Instance, draining bool) {
 	for _, i := range instances {
-		if i.Draining && !draining {
+		if stillDrains := i.Draining && i.Lane == "" || i.LaneDraining; stillDrains && !draining {
 			s.note("%s is still draining, because its own process says so", i.ID)
 		}
 	}

@@ -135,7 +135,9 @@ func (s *session) showOutcome(r ops.Result, failure error) error {
 	if refused {
 		return fmt.Errorf("%w\nnothing was written; --force writes it anyway", failure)
 	}
-	if len(r.Verdicts) == 0 && len(r.Changes) > 0 && !s.cmd.Bool("force") {
+	if s.args[0] == rollcall.RoutesConfig {
+		s.noteRouteChange(r)
+	} else if len(r.Verdicts) == 0 && len(r.Changes) > 0 && !s.cmd.Bool("force") {
 		s.note("no running process was there to check it")
 	}
 	if marked := s.cmd.StringSlice("secret"); len(marked) > 0 && !s.cmd.Bool("dry-run") {

@@ -29,6 +29,7 @@ type Feed struct {
 
 	ready      chan struct{} // closed when the first load has ended
 	loadErr    error         // set before that
+	resumed    bool          // from saved state; set before that too
 	version    atomic.Pointer[store.Version]
 	behind     atomic.Bool               // it has resumed from saved state, or its last load failed
 	catchingUp atomic.Pointer[time.Time] // when the running load began, after the first
@@ -67,7 +68,12 @@ func (f *Feed) Version() store.Version { return *f.version.Load() }
 // Behind reports whether the view is served from saved state, or fails or is slow to catch up.
 func (f *Feed) Behind() bool {
 	began := f.catchingUp.Load()
-	return f.behind.Load() || began != nil && time.Since(*began) > f.hub.link.CallTimeout()
+	return (f.behind.Load() || began != nil && time.Since(*began) > f.hub.link.CallTimeout()) && !f.unused()
+}
+
+// unused reports whether f is the hub's Implicit feed, and known never to have been written.
+func (f *Feed) unused() bool {
+	return f.name == f.hub.Implicit && f.Version() == store.Version{} && !f.resumed
 }
 
 // Wake has the view's Flush called soon.
@@ -128,6 +134,7 @@ func (f *Feed) start() error {
 		return err
 	}
 	resume()
+	f.resumed = true
 	f.stale = true
 	f.behind.Store(true)
 	f.hub.link.Log.Warn("rollcall: starting without Redis", string(f.name.Kind), f.name.Name, "error", err)
@@ -282,7 +289,9 @@ func (f *Feed) load(ctx context.Context, timeout time.Duration) error {
 		return err
 	}
 	f.version.Store(&version) // even with a lower counter: events continue what Redis has
-	f.hub.Snapshots.Add(1)
+	if !f.unused() {
+		f.hub.Snapshots.Add(1)
+	}
 	f.reloadAt = time.Time{}
 	if d, ok := f.view.(Doubter); ok {
 		if wait := d.ReloadIn(); wait > 0 {

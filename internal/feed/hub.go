@@ -28,6 +28,10 @@ type Hub struct {
 	Batched  []*link.Routine
 	Resynced func(store.BatchResult)
 
+	// Implicit is a feed that the client follows without being asked. Until someone
+	// writes it, it counts neither in Snapshots nor as behind. It is set before use.
+	Implicit store.Feed
+
 	Events, Snapshots, Reconnects atomic.Uint64
 
 	link         *link.Link

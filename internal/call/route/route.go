@@ -4,9 +4,6 @@ package route
 
 import "time"
 
-// Config names the config whose keys, SERVICE.SETTING, are the routes.
-const Config = "rollcall.routes"
-
 // AnyService stands in a key for every service that lacks the setting.
 const AnyService = "*"
 
@@ -43,6 +40,19 @@ func (r *Route) Own(name Name) bool {
 		}
 	}
 	return false
+}
+
+// Keys returns the values of the Settings, by the key that gives each to service.
+func (r *Route) Keys(service string) map[string]string {
+	keys := map[string]string{}
+	for _, s := range r.Settings {
+		if s.Default {
+			keys[Key(AnyService, s.Name)] = s.Value
+		} else {
+			keys[Key(service, s.Name)] = s.Value
+		}
+	}
+	return keys
 }
 
 // A Balancer names a built-in balancer.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/call/route"
 	"github.com/rollcall/rollcall/internal/task"
 )
 
@@ -17,6 +18,7 @@ import (
 type Registry interface {
 	Services(context.Context) ([]string, error)
 	Watch(ctx context.Context, service string) (<-chan []rollcall.Instance, error)
+	WatchRoute(ctx context.Context, service string) (<-chan map[string]string, error)
 }
 
 const (
@@ -108,16 +110,39 @@ func (c *catalog) follow(ctx context.Context, name string) *service {
 	ctx, leave := context.WithCancel(ctx)
 	s := &service{leave: leave}
 	c.watchers.Go(func() {
-		lists, err := c.registry.Watch(ctx, name)
-		for err != nil {
+		for c.watch(ctx, name, s) != nil {
 			if task.Sleep(ctx, listInterval) != nil {
 				return
 			}
-			lists, err = c.registry.Watch(ctx, name)
-		}
-		for instances := range lists {
-			s.list.Store(&list{len(instances) == 0, sync.OnceValue(func() records { return recordsOf(instances) })})
 		}
 	})
 	return s
+}
+
+// watch keeps s current until ctx ends or the client closes.
+func (c *catalog) watch(ctx context.Context, name string, s *service) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	routes, err := c.registry.WatchRoute(ctx, name)
+	if err != nil {
+		return err
+	}
+	lists, err := c.registry.Watch(ctx, name)
+	if err != nil {
+		return err
+	}
+	settings, instances := <-routes, <-lists
+	for open := true; open; {
+		split, _ := route.ParseSplit(settings[route.Key(name, route.NameSplit)]) // none if it is off or not set
+		s.list.Store(newList(instances, split))
+		select {
+		case settings, open = <-routes:
+		case instances, open = <-lists:
+		}
+	}
+	return nil
+}
+
+func newList(instances []rollcall.Instance, split route.Split) *list {
+	return &list{len(instances) == 0, sync.OnceValue(func() records { return recordsOf(instances, split) })}
 }

@@ -5,15 +5,17 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/miekg/dns"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/call/route"
 )
 
-// records describe the instances of a service that are not draining, without repeats.
+// records describe the instances of a service that are not draining nor at 0%, without repeats.
 type records struct {
 	v4, v6  []netip.Addr
 	targets []target
@@ -30,11 +32,21 @@ type target struct {
 // weightScale is for HAProxy, which divides an SRV weight by 256.
 const weightScale = 256
 
-func recordsOf(instances []rollcall.Instance) (r records) {
-	seenIPs, seenTargets, heaviest := map[netip.Addr]bool{}, map[target]bool{}, 1
+func recordsOf(instances []rollcall.Instance, split route.Split) (r records) {
+	var targets []target
+	var serving []route.Instance
+	seenTargets := map[target]bool{}
 	for _, inst := range instances {
-		t, ok := targetOf(inst.Addr)
-		if inst.Draining || !ok || seenTargets[t] {
+		if t, ok := targetOf(inst.Addr); ok && !inst.Draining && !seenTargets[t] {
+			seenTargets[t] = true
+			targets, serving = append(targets, t), append(serving, route.Instance{Weight: inst.Weight, Metadata: inst.Metadata})
+		}
+	}
+	weights := weightsUnder(split, serving)
+	scale := min(weightScale, math.MaxUint16/slices.Max(append(weights, 1)))
+	seenIPs := map[netip.Addr]bool{}
+	for i, t := range targets {
+		if weights[i] == 0 {
 			continue
 		}
 		switch {
@@ -44,15 +56,28 @@ func recordsOf(instances []rollcall.Instance) (r records) {
 		case t.ip.Is6():
 			r.v6 = append(r.v6, t.ip)
 		}
-		seenIPs[t.ip], seenTargets[t] = true, true
-		t.weight, heaviest = inst.Weight, max(heaviest, inst.Weight)
+		seenIPs[t.ip], t.weight = true, max(int(math.Round(weights[i]*scale)), 1)
 		r.targets = append(r.targets, t)
 	}
-	scale := min(weightScale, math.MaxUint16/float64(heaviest))
-	for i, t := range r.targets {
-		r.targets[i].weight = max(int(math.Round(float64(t.weight)*scale)), 1)
-	}
 	return r
+}
+
+// weightsUnder returns weights that give each side of split its share, and have the same sum as the instances' own.
+func weightsUnder(split route.Split, instances []route.Instance) []float64 {
+	weights, total := make([]float64, len(instances)), 0
+	for _, inst := range instances {
+		total += inst.Weight
+	}
+	for _, side := range split.Sides(instances) {
+		ofSide := 0
+		for _, i := range side.Members {
+			ofSide += instances[i].Weight
+		}
+		for _, i := range side.Members {
+			weights[i] = float64(instances[i].Weight) * (side.Share * float64(total) / float64(ofSide))
+		}
+	}
+	return weights
 }
 
 // targetOf fails for an address that DNS cannot carry.

@@ -162,7 +162,7 @@ func TestAnOutageGivesTheLastListOrFails(t *testing.T) {
 
 func indexOf(instances []rollcall.Instance) *index {
 	s := new(service)
-	s.list.Store(&list{records: func() records { return recordsOf(instances) }})
+	s.list.Store(&list{records: func() records { return recordsOf(instances, nil) }})
 	return &index{byName: map[string]*service{"pay": s}, current: true}
 }
 
@@ -198,7 +198,7 @@ func TestALongListIsTruncatedToItsTransport(t *testing.T) {
 func TestHeavyWeightsKeepTheirProportions(t *testing.T) {
 	t.Parallel()
 	var weights []int
-	for _, target := range recordsOf([]rollcall.Instance{{Addr: "a:1", Weight: 1_000_000}, {Addr: "b:1", Weight: 200_000}, {Addr: "c:1", Weight: 1}}).targets {
+	for _, target := range recordsOf([]rollcall.Instance{{Addr: "a:1", Weight: 1_000_000}, {Addr: "b:1", Weight: 200_000}, {Addr: "c:1", Weight: 1}}, nil).targets {
 		weights = append(weights, target.weight)
 	}
 	assert.Equal(t, []int{65535, 13107, 1}, weights)

@@ -18,6 +18,9 @@ func (o Operator) Configs(ctx context.Context) ([]string, error) {
 
 // Lookup tells whether a config exists and, if not, the name of one that is close to it, if any.
 func (o Operator) Lookup(ctx context.Context, name string) (exists bool, nearest string, err error) {
+	if name == rollcall.RoutesConfig {
+		return true, "", nil // every caller follows it, written or not
+	}
 	names, err := o.Client.Configs(ctx)
 	if err != nil || slices.Contains(names, name) {
 		return err == nil, "", err

@@ -43,9 +43,9 @@ func changedKeys(before rollcall.ConfigState, change rollcall.Change) []string {
 }
 
 // Drift returns what it would take to make a config hold values and no other
-// keys, but for the secrets that values lacks.
-func (o Operator) Drift(now rollcall.ConfigState, values map[string]string) Result {
-	change := Import{Values: values, Prune: true, KeepSecrets: true}.change(now)
+// keys, but for the secrets and the live state that values lacks.
+func (o Operator) Drift(config string, now rollcall.ConfigState, values map[string]string) Result {
+	change := Import{Config: config, Values: values, Prune: true, KeepSecrets: true}.change(now)
 	return Result{Revision: now.Revision, Changes: o.differences(now, change)}
 }
 

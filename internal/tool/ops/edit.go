@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/reserved"
 )
 
 // An Edit makes a change of a config's current state. It is called again if
@@ -61,8 +62,9 @@ func isUndo(r rollcall.Revision) bool {
 
 // An Import brings a config in line with a file. A key whose value is Mask stays as it is.
 type Import struct {
+	Config      string
 	Values      map[string]string
-	Prune       bool // unsets the keys that Values lacks
+	Prune       bool // unsets the keys that Values lacks, but for live state
 	KeepSecrets bool // exempts secrets from Prune
 }
 
@@ -73,6 +75,9 @@ func (im Import) Edit(_ context.Context, _ *rollcall.Config, now rollcall.Config
 
 func (im Import) change(now rollcall.ConfigState) rollcall.Change {
 	hasDeclarations := slices.ContainsFunc(slices.Collect(maps.Values(now.Entries)), func(e rollcall.Entry) bool { return e.Type != "" })
+	if im.Config == rollcall.RoutesConfig {
+		im.Values = inUsualSpelling(im.Values, now)
+	}
 	change := rollcall.Change{Set: map[string]string{}}
 	for key, value := range im.Values {
 		// A value that stays is set too: it then counts as written now, and wins over one
@@ -86,7 +91,7 @@ func (im Import) change(now rollcall.ConfigState) rollcall.Change {
 	}
 	for key, old := range now.Entries {
 		_, listed := im.Values[key]
-		if kept := listed || old.Secret && im.KeepSecrets; im.Prune && old.IsSet && !kept {
+		if kept := listed || old.Secret && im.KeepSecrets || reserved.IsLiveState(im.Config, key); im.Prune && old.IsSet && !kept {
 			change.Delete = append(change.Delete, key)
 		}
 	}

@@ -82,27 +82,37 @@ func (o Operator) ConfigAt(ctx context.Context, name string, revision int64) (Co
 		if err != nil {
 			return Config{}, err
 		}
-		back, err := cfg.PlanRollback(ctx, revision)
+		back, err := cfg.PlanRollback(ctx, revision) // which says why, if the history lacks that revision
 		if err != nil {
 			return Config{}, err
 		}
 		if back.IfVersion == state.Version { // else someone wrote between the reads
-			return o.ConfigOf(rewind(state, back, history, revision)), nil
+			return o.ConfigOf(rewind(state, history, revision)), nil
 		}
 	}
 }
 
-// rewind applies to state the change that takes it back to revision.
-func rewind(state rollcall.ConfigState, back rollcall.Change, history []rollcall.Revision, revision int64) rollcall.ConfigState {
-	for key, value := range back.Set {
+// rewind takes back the revisions after the given one.
+func rewind(state rollcall.ConfigState, history []rollcall.Revision, revision int64) rollcall.ConfigState {
+	restore := func(key string, old map[string]string) {
 		e := state.Entries[key]
-		e.Value, e.IsSet, e.Revision = value, true, state.Revision
+		if e.Value, e.IsSet = old[key]; !e.IsSet {
+			e.Value = e.Default
+		}
+		e.Revision = state.Revision
 		state.Entries[key] = e
 	}
-	for _, key := range back.Delete {
-		e := state.Entries[key]
-		e.Value, e.IsSet = e.Default, false
-		state.Entries[key] = e
+	for _, r := range history {
+		for _, key := range slices.AppendSeq(slices.Clone(r.Deleted), maps.Keys(r.Set)) {
+			if r.Number > revision {
+				restore(key, r.Old)
+			}
+		}
+	}
+	if revision == 0 { // all defaults, also where the history is too short
+		for key := range state.Entries {
+			restore(key, nil)
+		}
 	}
 	lastWrite := map[string]int64{}
 	for _, r := range slices.Backward(history) {

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall"
 )
 
-// A Service counts its instances.
+// A Service counts its instances, but for those of lanes.
 type Service struct {
 	Name      string `json:"name"`
 	Instances int    `json:"instances"`
@@ -36,9 +36,12 @@ func (o Operator) Services(ctx context.Context) ([]Service, error) {
 
 // ServiceOf counts list.
 func ServiceOf(name string, list []rollcall.Instance) Service {
-	service := Service{Name: name, Instances: len(list)}
+	service := Service{Name: name}
 	for _, instance := range list {
-		if instance.Draining {
+		if instance.Lane != "" {
+			continue
+		}
+		if service.Instances++; instance.Draining {
 			service.Draining++
 		}
 	}
@@ -56,6 +59,10 @@ type Instance struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Started  time.Time         `json:"started"`
 	Aside    []Complaint       `json:"aside,omitempty"`
+
+	// An instance of a lane is given as Draining, so that a reader who knows no lanes sends it nothing.
+	Lane         string `json:"lane,omitempty"`
+	LaneDraining bool   `json:"lane_draining,omitempty"` // it gets not even its lane's calls
 }
 
 // A Complaint is why one caller has set an instance aside.
@@ -67,7 +74,7 @@ type Complaint struct {
 
 // Instances returns those of a service, with their callers' complaints.
 func (o Operator) Instances(ctx context.Context, service string) ([]Instance, error) {
-	list, err := o.Client.Instances(ctx, service)
+	list, err := o.AllInstances(ctx, service)
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +82,21 @@ func (o Operator) Instances(ctx context.Context, service string) ([]Instance, er
 	return InstancesOf(list, processes), err
 }
 
+// AllInstances is Client.Instances with those of lanes.
+func (o Operator) AllInstances(ctx context.Context, service string) ([]rollcall.Instance, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	lists, err := o.Client.WatchAll(ctx, service)
+	if err != nil {
+		return nil, err
+	}
+	return <-lists, nil
+}
+
 // WatchInstances calls show with a service's instances, and again when they or
 // the complaints change, until ctx ends or show fails.
 func (o Operator) WatchInstances(ctx context.Context, service string, show func([]Instance) error) error {
-	lists, err := o.Client.Watch(ctx, service)
+	lists, err := o.Client.WatchAll(ctx, service)
 	if err != nil {
 		return err
 	}
@@ -130,7 +148,7 @@ func (o Operator) setDraining(ctx context.Context, service string, ids []string,
 	if err := errors.Join(failures...); err != nil {
 		return nil, err
 	}
-	list, err := o.Client.Instances(ctx, service)
+	list, err := o.AllInstances(ctx, service)
 	return slices.DeleteFunc(list, func(i rollcall.Instance) bool { return !slices.Contains(ids, i.ID) }), err
 }
 
@@ -145,8 +163,9 @@ func InstancesOf(list []rollcall.Instance, processes []Process) []Instance {
 	instances := make([]Instance, 0, len(list))
 	for _, i := range list {
 		instances = append(instances, Instance{
-			Service: i.Service, ID: i.ID, Addr: i.Addr, Weight: i.Weight, Load: i.Load, Draining: i.Draining,
+			Service: i.Service, ID: i.ID, Addr: i.Addr, Weight: i.Weight, Load: i.Load, Draining: i.Draining || i.Lane != "",
 			Metadata: i.Metadata, Started: i.Started, Aside: complaints[instanceName{i.Service, i.ID}],
+			Lane: i.Lane, LaneDraining: i.Draining && i.Lane != "",
 		})
 	}
 	return instances

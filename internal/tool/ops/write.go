@@ -34,6 +34,8 @@ type Result struct {
 
 	EndsCanary bool `json:"ends_canary,omitempty"` // it changes a key of the running one
 
+	IgnoredBy []string `json:"ignored_by,omitempty"` // of a change to routes, the callers that follow none
+
 	Lapsed []string `json:"-"` // of a promotion, the names of the targets that had stopped reporting
 
 	name    string
@@ -65,7 +67,14 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	if err := limits.CheckChange(change.Set, change.Delete, change.Secrets); err != nil {
 		return Result{}, errs.New(rollcall.ErrInvalid, "config %q: %w", req.Config, err)
 	}
+	if req.Config == rollcall.RoutesConfig {
+		change.Set = inUsualSpelling(change.Set, before)
+	}
 	r := Result{Revision: before.Revision, Changes: o.differences(before, change), name: req.Config, config: config, before: before, change: change}
+	if req.Config == rollcall.RoutesConfig {
+		r.IgnoredBy, err = o.ignoredBy(ctx, r.Changes)
+		return r, err // routes take no canary
+	}
 	if r.running, err = config.Canary(ctx); r.running != nil {
 		tried := setOf(slices.Collect(maps.Keys(r.running.Change.Set)), r.running.Change.Delete)
 		r.EndsCanary = slices.ContainsFunc(r.Changes, func(d Difference) bool { return tried[d.Key] })

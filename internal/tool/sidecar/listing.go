@@ -66,8 +66,8 @@ func (l *listing) idInUse(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	own := l.reg.Instance()
-	list, err := l.Registry.Instances(ctx, own.Service)
-	return err != nil || slices.ContainsFunc(list, func(i rollcall.Instance) bool { return i.ID == own.ID })
+	lists, err := l.Registry.WatchAll(ctx, own.Service) // the ID may have gone to a lane's instance
+	return err != nil || slices.ContainsFunc(<-lists, func(i rollcall.Instance) bool { return i.ID == own.ID })
 }
 
 func (l *listing) followCheck(ctx context.Context) {

@@ -17,7 +17,7 @@ import (
 // A Registry is the part of a client that a sidecar uses.
 type Registry interface {
 	Register(context.Context, rollcall.Instance) (*rollcall.Registration, error)
-	Instances(ctx context.Context, service string) ([]rollcall.Instance, error)
+	WatchAll(ctx context.Context, service string) (<-chan []rollcall.Instance, error)
 }
 
 // A Sidecar lists one instance.
