@@ -50,7 +50,8 @@ func (c *Config) Set(ctx context.Context, key, value string) error {
 // it; [Config.Wait] tells of the others.
 //
 // Once a binding has declared its keys, a key that none declares gives
-// [ErrUnknownKey], and a value that a running one cannot parse by type [ErrInvalid].
+// [ErrUnknownKey], and a value that does not parse by its declared type [ErrInvalid].
+// The types are those of the running bindings or, if none of them has the key, the newest.
 func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err error) {
 	write := c.c.hub.BeginWrite(c.feed())
 	var receipt store.Receipt
@@ -63,6 +64,7 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 	}
 	write.Landed(receipt)
 	write.Await(ctx)
+	c.c.bindings.Await(ctx, c.name)
 	return revision, nil
 }
 

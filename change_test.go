@@ -76,7 +76,7 @@ func TestWritesAreCheckedAgainstDeclarations(t *testing.T) {
 		operator := join(t, s, steady)
 		cfg := operator.Config("app")
 		operator.Set("app", "stray", "x") // it now believes that nothing is declared
-		b := testbed.Bind[settings](join(t, s, steady), "app")
+		testbed.Bind[settings](join(t, s, steady), "app")
 
 		err := cfg.Set(t.Context(), "timeuot", "1s")
 		require.ErrorIs(t, err, rollcall.ErrUnknownKey)
@@ -87,9 +87,24 @@ func TestWritesAreCheckedAgainstDeclarations(t *testing.T) {
 		assert.ErrorIs(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"limt"}})), rollcall.ErrUnknownKey)
 		assert.NoError(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"stray"}})))
 		assert.Empty(t, values(read(t, operator, "app")))
+	})
+}
 
-		require.NoError(t, b.Close())
-		assert.NoError(t, cfg.Set(t.Context(), "limit", "unlimited"), "only running builds judge a value")
+func TestTheNewestDeclarationJudgesAValueThatNoRunningBuildHas(t *testing.T) {
+	type nextBuild struct {
+		Limit string `config:"limit" default:""`
+	}
+	each(t, func(t *testing.T, s *server) {
+		n := join(t, s, steady)
+		cfg := n.Config("app")
+		require.NoError(t, testbed.Bind[settings](n, "app").Close())
+		assert.ErrorIs(t, cfg.Set(t.Context(), "timeout", "banana"), rollcall.ErrInvalid)
+		assert.ErrorIs(t, errOf(cfg.Check(t.Context(), setting("timeout", "banana"))), rollcall.ErrInvalid)
+		force(t, n, "timeout", "banana")
+
+		testbed.Bind[nextBuild](n, "app")
+		assert.NoError(t, cfg.Set(t.Context(), "limit", "unlimited"), "a running build outranks one that has exited")
+		assert.ErrorIs(t, cfg.Set(t.Context(), "timeout", "cherry"), rollcall.ErrInvalid)
 	})
 }
 

@@ -19,9 +19,9 @@ type Verdict struct {
 // Check asks the running bindings about change, and writes nothing. Each parses and
 // validates it on top of what it has; observers do not run. Check returns their
 // verdicts, sorted by host and ID, when all have answered or about a second after
-// the last that did. A change gets a second more for each MiB. If nobody listens and
-// statuses have lapsed, as after an outage of Redis, they get half their TTL to
-// return, and at most 6 seconds.
+// the last that did. A change gets a second more for each MiB. A silent binding may be
+// reconnecting, as after a restart of Redis, so unless another has refused the change
+// it gets half its TTL to answer: at least 2 seconds, and at most 6.
 //
 // The error wraps [ErrRejected] if one refuses. Before anyone is asked, Check fails
 // where [Config.Apply] would, and with [ErrInvalid] if change unsets a key that the
@@ -52,8 +52,9 @@ func (c *Config) keepsRequired(ctx context.Context, unset []string) error {
 	if err != nil || len(overview.Schemas) == 0 {
 		return err
 	}
+	unset = slices.Sorted(slices.Values(unset))
 	for _, d := range overview.Schemas[0].Keys {
-		if d.Required && overview.Config.Values[d.Key].IsSet && slices.Contains(unset, d.Key) {
+		if _, isUnset := slices.BinarySearch(unset, d.Key); isUnset && d.Required && overview.Config.Values[d.Key].IsSet {
 			return errs.New(ErrInvalid, "key %q is required: it has no default, so no process could start without it", d.Key)
 		}
 	}

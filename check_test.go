@@ -92,6 +92,7 @@ func TestCheckGivesApplysErrorsAndKeepsARequiredKey(t *testing.T) {
 }
 
 func TestCheckListsADeadProcessAndHearsOneWithoutAStatus(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		operator, dead := join(t, s, eventsOnly), join(t, s, eventsOnly)
 		testbed.Bind[settings](dead, "app")

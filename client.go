@@ -215,7 +215,7 @@ type Stats struct {
 	HeartbeatErrors   uint64
 	RejectedRevisions uint64 // by this client's bindings
 
-	Behind int // services and configs served from StateDir, or failing to catch up
+	Behind int // services and configs served from StateDir or failing to catch up, and stalled bindings
 }
 
 // Stats does no I/O.
@@ -231,7 +231,7 @@ func (c *Client) Stats() Stats {
 		Reconnects:        c.hub.Reconnects.Load(),
 		HeartbeatErrors:   c.leases.HeartbeatErrors.Load(),
 		RejectedRevisions: c.bindings.Rejected.Load(),
-		Behind:            c.behind(),
+		Behind:            c.behind() + c.bindings.Stalled(),
 	}
 }
 

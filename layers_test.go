@@ -260,3 +260,13 @@ func TestBindStartsOnSavedValuesIfItRejectsTheCurrentRevision(t *testing.T) {
 		})
 	}
 }
+
+func TestAnErrorNamesTheSharedConfigThatHasTheValue(t *testing.T) {
+	t.Parallel()
+	n := join(t, redistest.Mini(t), eventsOnly)
+	n.Set("team", "timeout", "banana")
+	n.Set("company", "min", "50")
+	opts := rollcall.BindOptions{Shared: []*rollcall.Config{n.Config("team"), n.Config("company")}}
+	assert.ErrorContains(t, errOf(rollcall.BindWith[settings](t.Context(), n.Config("a"), opts)), `key "timeout", from shared config "team": "banana"`)
+	assert.ErrorContains(t, errOf(rollcall.BindWith[span](t.Context(), n.Config("b"), opts)), `in Validate, with min from shared config "company": min 50`)
+}

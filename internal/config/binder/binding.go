@@ -28,7 +28,7 @@ type Binding struct {
 	end      context.CancelFunc
 
 	// work is held while the struct is decoded, so that Validate never runs beside
-	// itself. Close and the reports do without it. It is taken before mu.
+	// itself. Close, the reports and the feeds do without it. It is taken before mu.
 	work  sync.Mutex
 	known []*snapshot // of the last resolution, the current one first; nil until the start
 
@@ -36,11 +36,12 @@ type Binding struct {
 	current   *snapshot
 	observers []*observer
 	closed    bool
+	queue     queue
 }
 
 // Static returns a binding of fixed values. Of spec it takes Struct and Publish.
 func Static(spec Spec, values map[string]string) (*Binding, error) {
-	d, err := newDecoder(spec.Struct, "")
+	d, err := newDecoder(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +51,7 @@ func Static(spec Spec, values map[string]string) (*Binding, error) {
 			return nil, err
 		}
 	}
-	s := d.decode([]texts{texts(noTexts).with(&model.Change{Set: values})}, nil, nil)
+	s := d.decode([]model.Lookup{model.Change{Set: values}.Over(new(model.Config).Lookup)}, nil, nil)
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -76,6 +77,9 @@ func (b *Binding) Err() error {
 	defer b.mu.Unlock()
 	if b.closed {
 		return errClosed
+	}
+	if b.queue.stalled() {
+		return errStalled
 	}
 	for i, l := range b.layers {
 		if err := cmp.Or(l.local.Err(), l.progress.Refusal()); err != nil && i > 0 {

@@ -15,10 +15,10 @@ import (
 
 // A canaryWatch is a goroutine that looks after the canary that a config marks as running.
 //
-// It only ever hands the layer a canary's change, or takes it away because the
-// targets have changed. That a canary has ended, the layer learns from the config's
-// state alone: a promoted one is gone from Redis before its revision arrives, and
-// acting on that would show the old values in between.
+// It gives the layer the canary's change, and takes that away if this process stops
+// being a target. It does not act when the canary ends; the layer learns that from the
+// config's state. Otherwise a promotion would go like this: the watch finds the canary
+// gone, the binding returns to the old values, and then the new revision arrives.
 type canaryWatch struct {
 	mark, id string
 	stop     context.CancelFunc
@@ -73,7 +73,7 @@ func (l *layer) watchCanary(ctx context.Context, id string, held *store.CanaryCh
 		pause := s.Link.RefreshInterval
 		switch {
 		case err != nil:
-			if failures++; failures == 1 && store.Refused(err) { // the periodic check reports an outage
+			if failures++; failures == 1 && store.Refused(err) { // the resync reports an outage
 				s.Link.Log.Warn("rollcall: cannot read a canary; trying again", "config", l.config, "error", err)
 			}
 			pause = task.Backoff(failures, pause)
@@ -115,6 +115,7 @@ const downloadTimeout = 2 * time.Minute
 func (l *layer) adopt(ctx context.Context, change *store.CanaryChange) {
 	b := l.binding
 	b.work.Lock()
+	b.catchUp() // which stops the watch if the canary has ended
 	if ctx.Err() == nil {
 		l.canaryChange = change
 		b.refresh()
@@ -127,7 +128,7 @@ func (l *layer) endCanary(ctx context.Context, id string) {
 	s := l.binding.set
 	// Most often the mark is about to go: by the promotion's own script, or by another process.
 	for pause := 100*time.Millisecond + rand.N(200*time.Millisecond); task.Sleep(ctx, pause) == nil; pause = s.Link.RefreshInterval {
-		_ = s.Link.Background(func(ctx context.Context) error { // the next round tries again
+		_ = s.Link.Background(func(ctx context.Context) error { // a failure is tried again after the pause
 			_, err := s.Store.EndCanary(ctx, l.config, id)
 			if errors.Is(err, store.ErrCanaryEnded) {
 				return nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
@@ -16,6 +17,7 @@ type decoder struct {
 	structType reflect.Type
 	fields     []fields.Field
 	overrides  map[string]override // by key
+	configs    []string            // the layers' names: its own, then the shared ones
 }
 
 // A snapshot is what came of one attempt to fill the struct. It does not change.
@@ -30,6 +32,7 @@ type snapshot struct {
 type source struct {
 	text            string
 	missing, secret bool
+	shared          string // the name of the shared config that has it, if it comes from one
 }
 
 type parsedField struct {
@@ -38,39 +41,42 @@ type parsedField struct {
 	err   error
 }
 
-func newDecoder(structType reflect.Type, envPrefix string) (*decoder, error) {
-	list, err := fields.Of(structType)
+func newDecoder(spec Spec) (*decoder, error) {
+	list, err := fields.Of(spec.Struct)
 	if err != nil {
 		return nil, errs.Invalid(err)
 	}
-	overrides, err := readOverrides(envPrefix, list)
-	return &decoder{structType: structType, fields: list, overrides: overrides}, errs.Invalid(err)
+	overrides, err := readOverrides(spec.EnvPrefix, list)
+	return &decoder{structType: spec.Struct, fields: list, overrides: overrides, configs: spec.Configs}, errs.Invalid(err)
 }
 
-// textOf looks a field up in the environment, the layers in order, and its default.
-func (d *decoder) textOf(f *fields.Field, layers []texts) (text string, found bool) {
+// sourceOf looks a field up in the environment, the layers in order, and its default.
+func (d *decoder) sourceOf(f *fields.Field, layers []model.Lookup) source {
 	if o, isSet := d.overrides[f.Key]; isSet {
-		return o.text, true
+		return source{text: o.text}
 	}
-	for _, layer := range layers {
-		if text, isSet := layer(f.Key); isSet {
-			return text, true
+	for i, layer := range layers {
+		if text, isSet := layer(f.Key); isSet && i == 0 {
+			return source{text: text}
+		} else if isSet {
+			return source{text: text, shared: d.configs[i]}
 		}
 	}
-	return f.Default, f.HasDefault
+	return source{text: f.Default, missing: !f.HasDefault}
 }
 
 // decode parses only the texts that no known snapshot has. If a known one has
 // equal fields, the result shares its struct, and Validate does not run.
-func (d *decoder) decode(layers []texts, secret map[string]bool, known []*snapshot) *snapshot {
+func (d *decoder) decode(layers []model.Lookup, secret map[string]bool, known []*snapshot) *snapshot {
 	s := &snapshot{fields: make([]parsedField, len(d.fields))}
 	var faults []string
 	for i := range d.fields {
 		f := &d.fields[i]
-		text, found := d.textOf(f, layers)
-		p := d.parse(i, source{text: text, missing: !found, secret: f.Secret || secret[f.Key]}, known)
+		from := d.sourceOf(f, layers)
+		from.secret = f.Secret || secret[f.Key]
+		p := d.parse(i, from, known)
 		if s.fields[i] = p; p.secret {
-			s.secrets = append(s.secrets, text, f.Default)
+			s.secrets = append(s.secrets, p.text, f.Default)
 		}
 		if p.err != nil {
 			faults = append(faults, p.err.Error())
@@ -98,12 +104,38 @@ func (d *decoder) parse(field int, from source, known []*snapshot) parsedField {
 		return p
 	}
 	p.value, p.err = f.Parse(from.text, from.secret)
-	if o, overridden := d.overrides[f.Key]; p.err != nil && overridden {
-		p.err = fmt.Errorf("key %q, from the environment variable %s: %w", f.Key, o.variable, p.err)
-	} else if p.err != nil {
-		p.err = fmt.Errorf("key %q: %w", f.Key, p.err)
+	if p.err != nil {
+		p.err = fmt.Errorf("key %q%s: %w", f.Key, d.originOf(f.Key, from), p.err)
 	}
 	return p
+}
+
+// originOf names the place of a value that is not in the binding's own config, where
+// whoever reads an error would look for it.
+func (d *decoder) originOf(key string, from source) string {
+	if o, overridden := d.overrides[key]; overridden {
+		return ", from the environment variable " + o.variable
+	}
+	if from.shared != "" {
+		return fmt.Sprintf(", from shared config %q", from.shared)
+	}
+	return ""
+}
+
+// mentionShared is originOf for an error that any field may have caused.
+func (d *decoder) mentionShared(s *snapshot) (mention string) {
+	for _, config := range d.configs {
+		var keys []string
+		for i, f := range s.fields {
+			if f.shared == config {
+				keys = append(keys, d.fields[i].Key)
+			}
+		}
+		if len(keys) > 0 {
+			mention += fmt.Sprintf(", with %.200s from shared config %q", strings.Join(keys, ", "), config)
+		}
+	}
+	return mention
 }
 
 // equals reports whether other is good, and has the same values as s.
@@ -122,7 +154,7 @@ func (d *decoder) build(s *snapshot) (any, error) {
 	}
 	if v, ok := pointer.Interface().(interface{ Validate() error }); ok {
 		if err := errs.Contain(v.Validate); err != nil {
-			return nil, rejection(errs.Invalid(fmt.Errorf("in Validate%s: %w", d.mentionOverrides(), err)), s.secrets)
+			return nil, rejection(errs.Invalid(fmt.Errorf("in Validate%s%s: %w", d.mentionOverrides(), d.mentionShared(s), err)), s.secrets)
 		}
 	}
 	return pointer.Interface(), nil

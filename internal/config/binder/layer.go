@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/copies"
@@ -19,8 +18,7 @@ type layer struct {
 	binding       *Binding
 	config        string
 	local         *copies.Handle
-	stopListening func()       // for questions
-	questions     atomic.Int32 // being answered
+	stopListening func() // for questions
 
 	// Guarded by the binding's work.
 	newest, taken *model.Config
@@ -32,6 +30,8 @@ type layer struct {
 	progress    rollout.Progress
 	schema      model.Schema
 	reports     uint64
+	questions   []string // the IDs of the last checks that it has answered, or is answering
+	answering   int
 }
 
 // joinTimeout bounds Bind's waits for what it can do without.
@@ -57,19 +57,22 @@ func (b *Binding) open(ctx context.Context, configs []string) error {
 // start publishes the first struct, or returns why there is none.
 func (b *Binding) start(ctx context.Context) error {
 	for _, l := range b.layers {
-		l.local.Attach(b.update)
+		l.local.Attach(b.enqueue)
 	}
-	b.update() // only notes the states, and looks for their canaries
+	b.enqueue()
+	b.work.Lock()
+	b.catchUp() // before the start, this only looks for the canaries
+	b.work.Unlock()
 	if !b.offline() {
 		ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 		defer cancel()
-		_ = b.set.Hub.Barrier(ctx) // whoever sees its status may ask it at once
+		_ = b.set.Hub.Barrier(ctx) // subscribe first, since a Check expects an answer from each binding with a status
 		_ = b.awaitCanaries(ctx)
 	}
 
 	b.work.Lock()
 	defer b.work.Unlock()
-	b.readLayers()
+	b.catchUp()
 	refusal := b.apply()
 	if refusal != nil && b.fallBackOnSaved() && b.apply() == nil {
 		return nil
@@ -102,7 +105,8 @@ func (b *Binding) declare(ctx context.Context) error {
 	return b.sendDeclaring(ctx, reports)
 }
 
-// sendDeclaring takes an outage for no failure, if the process may start in one.
+// sendDeclaring sends reports with their schemas. With a state directory, an outage
+// is no error: the reports are then sent when Redis is back.
 func (b *Binding) sendDeclaring(ctx context.Context, reports []store.Report) error {
 	for i := range reports {
 		reports[i].Declare = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
@@ -21,39 +22,46 @@ const (
 )
 
 // hear takes a message from the config's channel for checks. It does not block.
+//
+// An asker repeats its question while any binding is silent, so one that has been
+// answered already is passed over.
 func (l *layer) hear(message string) {
 	q, ok := store.DecodeQuestion(message)
-	if !ok {
+	b := l.binding
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !ok || l.answering >= maxQuestions || slices.Contains(l.questions, q.ID) {
 		return
 	}
-	if l.questions.Add(1) > maxQuestions {
-		l.questions.Add(-1)
-		return
-	}
-	l.binding.set.Link.Tasks.Go(func() {
-		defer l.questions.Add(-1)
-		l.answer(q)
+	l.answering++
+	l.questions = append(l.questions[max(len(l.questions)+1-maxQuestions, 0):], strings.Clone(q.ID))
+	b.set.Link.Tasks.Go(func() {
+		answered := l.answer(q)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if l.answering--; !answered {
+			l.questions = slices.DeleteFunc(l.questions, func(id string) bool { return id == q.ID })
+		}
 	})
 }
 
-// answer gives up in silence: the asker sees that this binding has not answered.
-func (l *layer) answer(q store.Question) {
+// answer reports whether it has sent a verdict. If not, the asker lists this binding as silent.
+func (l *layer) answer(q store.Question) bool {
 	b := l.binding
 	ctx, cancel := context.WithTimeout(b.life, store.QuestionKept)
 	defer cancel()
 	change, err := b.set.Store.ReadChange(ctx, q)
 	if err != nil {
-		return
+		return false
 	}
 	// A check that follows a write at once may overtake it.
 	for began := time.Now(); l.local.State().Revision < q.Revision && time.Since(began) < catchUpTimeout; {
 		if task.Sleep(ctx, 5*time.Millisecond) != nil {
-			return
+			return false
 		}
 	}
-	if verdict, ok := l.judge(change); ok {
-		_ = b.set.Store.Answer(ctx, q, verdict)
-	}
+	verdict, ok := l.judge(change)
+	return ok && b.set.Store.Answer(ctx, q, verdict) == nil
 }
 
 // judge says what the binding would do if change were written to this layer. It
@@ -66,8 +74,9 @@ func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 		return store.Verdict{}, false
 	}
 	if l.local.State() != l.newest {
-		b.refresh()
+		b.enqueue() // the feed may not have told this binding yet
 	}
+	b.catchUp()
 	offers, secret := b.offers()
 	for _, key := range change.Secrets {
 		secret[key] = true
@@ -75,8 +84,8 @@ func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 	index := slices.Index(b.layers, l)
 	o := &offers[index]
 	before := o.newest
-	o.newest, o.fallback = before.with(change), textsIn(l.taken)
-	if o.canary != nil && slices.ContainsFunc(o.canary.Keys(), func(key string) bool { return differ(before, o.newest, key) }) {
+	o.newest, o.fallback = change.Over(before), l.taken.Lookup
+	if o.canary != nil && sharesAKey(*o.canary, change.Effective(before)) {
 		o.canary = nil // the write would end it
 	}
 
@@ -91,15 +100,20 @@ func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 	return verdict, true
 }
 
+func sharesAKey(a, b model.Change) bool {
+	keys := slices.Sorted(slices.Values(a.Keys()))
+	return slices.ContainsFunc(b.Keys(), func(key string) bool { _, found := slices.BinarySearch(keys, key); return found })
+}
+
 func (l *layer) inCanary() bool {
 	l.binding.mu.Lock()
 	defer l.binding.mu.Unlock()
 	return l.progress.Status(false).InCanary
 }
 
-// warnings names what is probably not meant in a change to a layer, which has the
-// texts before and lies under the stronger ones.
-func (b *Binding) warnings(change *model.Change, before texts, stronger []offer, secret map[string]bool) (warnings []string) {
+// warnings names what is probably not meant in a change to a layer. before is that
+// layer's values, and stronger are the layers that override it.
+func (b *Binding) warnings(change *model.Change, before model.Lookup, stronger []offer, secret map[string]bool) (warnings []string) {
 	d := b.decoder
 	for i := range d.fields {
 		f := &d.fields[i]
@@ -115,7 +129,7 @@ func (b *Binding) warnings(change *model.Change, before texts, stronger []offer,
 			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: config %q overrides it", f.Key, b.layers[at].config))
 			continue
 		}
-		current, _ := d.textOf(f, []texts{before})
+		current := d.sourceOf(f, []model.Lookup{before}).text
 		for _, warning := range f.Warnings(text, current, f.Secret || secret[f.Key]) {
 			warnings = append(warnings, fmt.Sprintf("key %q: %.500s", f.Key, warning))
 		}

@@ -8,8 +8,8 @@ import (
 
 // An offer is what one layer has for the struct.
 type offer struct {
-	newest   texts
-	fallback texts         // the last that were taken; nil if those are the newest, or there are none
+	newest   model.Lookup
+	fallback model.Lookup  // the last that were taken; nil if those are the newest, or there are none
 	canary   *model.Change // nil unless this process is a target
 }
 
@@ -17,7 +17,7 @@ type offer struct {
 type answer struct {
 	refusal       error // why the newest texts are not taken
 	canaryRefusal error
-	canaryOnOld   bool // the canary lies over the fallback, since it does not mend the newest
+	canaryOnOld   bool // the canary is applied to the fallback, since the newest texts are refused even with it
 }
 
 // A resolution is what a struct makes of its layers.
@@ -46,17 +46,17 @@ type resolver struct {
 	offers  []offer
 	secret  map[string]bool
 	known   []*snapshot
-	layers  []texts // as taken so far
+	layers  []model.Lookup // as taken so far
 }
 
-func (r *resolver) attempt(layers []texts) *snapshot {
+func (r *resolver) attempt(layers []model.Lookup) *snapshot {
 	s := r.decoder.decode(layers, r.secret, slices.Concat(r.known, r.attempts))
 	r.attempts = append(r.attempts, s)
 	return s
 }
 
 // replace gives one layer other texts, if the struct is valid with them.
-func (r *resolver) replace(layer int, with texts) *snapshot {
+func (r *resolver) replace(layer int, with model.Lookup) *snapshot {
 	layers := slices.Clone(r.layers)
 	layers[layer] = with
 	s := r.attempt(layers)
@@ -85,7 +85,8 @@ func (r *resolver) takeStable() {
 	if len(refused) == 0 {
 		return
 	}
-	// Taking one layer may make another valid. With one alone, the first attempt has said all.
+	// Try each refused layer's newest texts by itself. Taking one may make another valid, so
+	// repeat until none is taken. If only one layer has changed, that was the first attempt.
 	for again := len(refused) > 1; again; {
 		before := len(refused)
 		refused = slices.DeleteFunc(refused, func(i int) bool {
@@ -102,9 +103,9 @@ func (r *resolver) takeCanaries() {
 		if o.canary == nil {
 			continue
 		}
-		a, s := &r.answers[i], r.replace(i, o.newest.with(o.canary))
+		a, s := &r.answers[i], r.replace(i, o.canary.Over(o.newest))
 		if s.err != nil && a.refusal != nil {
-			s = r.replace(i, o.fallback.with(o.canary))
+			s = r.replace(i, o.canary.Over(o.fallback))
 			a.canaryOnOld = s.err == nil
 		}
 		if a.canaryRefusal = s.err; s.err == nil {

@@ -19,8 +19,9 @@ func (d *decoder) declarations() []model.Declaration {
 }
 
 // declarationsIn returns what the struct asks of one of its configs, which depends
-// on what the others and the environment set. The first config is its own.
-// Marks count from the newest states, since they hold for a rejected revision too.
+// on what the others and the environment set. configs are the states in effect, its
+// own first. newest are the latest states: a key that one of them marks is secret even
+// if the binding has rejected that revision.
 func (d *decoder) declarationsIn(configs, newest []*model.Config, layer int) []model.Declaration {
 	keys := d.declarations()
 	stronger, weaker := configs[:layer], configs[layer+1:]
@@ -31,8 +32,12 @@ func (d *decoder) declarationsIn(configs, newest []*model.Config, layer int) []m
 		_, overridden := d.overrides[k.Key]
 		shared := layer > 0
 
-		if shared || overridden || slices.ContainsFunc(weaker, sets) {
+		supplier := slices.IndexFunc(weaker, sets)
+		if shared || overridden || supplier >= 0 {
 			k.Required = false
+		}
+		if !shared && supplier >= 0 {
+			k.From = d.configs[1+supplier]
 		}
 		if shadowed := overridden || slices.ContainsFunc(stronger, sets); shared && shadowed {
 			k.Type = anyText

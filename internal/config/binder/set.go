@@ -4,6 +4,7 @@
 package binder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ type Spec struct {
 // Bind returns once the struct is published and its status is in Redis. In an
 // outage it starts on saved values, if there are any.
 func (s *Set) Bind(ctx context.Context, spec Spec) (*Binding, error) {
-	d, err := newDecoder(spec.Struct, spec.EnvPrefix)
+	d, err := newDecoder(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -121,10 +122,33 @@ func (s *Set) Count() int {
 	return len(s.bindings)
 }
 
-// Settle returns when every binding has looked at the canaries that it knows of.
+// Stalled returns how many bindings have new states that a call of Validate holds up.
+func (s *Set) Stalled() (count int) {
+	for _, b := range s.list() {
+		b.mu.Lock()
+		if b.queue.stalled() {
+			count++
+		}
+		b.mu.Unlock()
+	}
+	return count
+}
+
+// Await returns when the bindings of a config have taken or rejected the states that
+// have arrived so far, or when ctx ends.
+func (s *Set) Await(ctx context.Context, config string) {
+	for _, b := range s.list() {
+		if slices.Contains(b.decoder.configs, config) {
+			_ = b.awaitQueue(ctx)
+		}
+	}
+}
+
+// Settle is Await for all configs, and also waits until every binding has looked at
+// the canaries that it knows of.
 func (s *Set) Settle(ctx context.Context) error {
 	for _, b := range s.list() {
-		if err := b.awaitCanaries(ctx); err != nil {
+		if err := cmp.Or(b.awaitQueue(ctx), b.awaitCanaries(ctx)); err != nil {
 			return err
 		}
 	}

@@ -7,33 +7,18 @@ import (
 	"github.com/rollcall/rollcall/internal/config/rollout"
 )
 
-// update takes in what has changed in any layer or canary.
-func (b *Binding) update() {
-	b.work.Lock()
-	defer b.work.Unlock()
-	b.refresh()
-}
-
-// refresh is update for a caller that holds work.
+// refresh acts on the layers' newest states and canaries. The caller holds work.
 func (b *Binding) refresh() {
 	if b.life.Err() != nil {
 		return
 	}
-	b.readLayers()
-	if started := b.known != nil; started {
-		_ = b.apply() // it has the last good values to fall back on
-	}
-}
-
-// readLayers notes each layer's newest state. The caller holds work.
-func (b *Binding) readLayers() {
-	for _, l := range b.layers {
-		l.newest = l.local.State()
-	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	for _, l := range b.layers {
 		l.followCanary(l.newest)
+	}
+	b.mu.Unlock()
+	if started := b.known != nil; started {
+		_ = b.apply() // it has the last good values to fall back on
 	}
 }
 
@@ -51,9 +36,9 @@ func (b *Binding) newestStates() []*model.Config {
 func (b *Binding) offers() (offers []offer, secret map[string]bool) {
 	secret = map[string]bool{}
 	for _, l := range b.layers {
-		o := offer{newest: textsIn(l.newest)}
+		o := offer{newest: l.newest.Lookup}
 		if l.taken != nil && l.taken != l.newest {
-			o.fallback = textsIn(l.taken)
+			o.fallback = l.taken.Lookup
 		}
 		if l.canaryChange != nil {
 			o.canary = l.canaryChange.Change
@@ -96,7 +81,7 @@ func (b *Binding) apply() error {
 	return nil
 }
 
-// commit publishes a resolution, and returns the refusals in it that are news.
+// commit publishes a resolution. It returns, for each layer, the refusals that have not been logged yet.
 func (b *Binding) commit(r resolution, taken []*model.Config) []answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -105,7 +90,8 @@ func (b *Binding) commit(r resolution, taken []*model.Config) []answer {
 	}
 	first := b.current == nil
 	changed := !first && r.effective.value != b.current.value
-	// An observer's failure is tried again with the next revision, and when its text may show a new secret.
+	// An observer that has failed is called again for each new revision. It is also called
+	// again when a key has become secret, so that its error is redacted anew.
 	retry := !first && len(r.effective.secrets) != len(b.current.secrets)
 	b.current = r.effective
 	b.publish(b.current.value)

@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/spelling"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -40,40 +41,57 @@ func (ds Keys) CheckKnown(key string) error {
 	if len(ds) == 0 || ds[key] != nil {
 		return nil
 	}
-	if nearest := fields.Nearest(key, slices.Sorted(maps.Keys(ds))); nearest != "" {
+	if nearest := spelling.Nearest(key, slices.Sorted(maps.Keys(ds))); nearest != "" {
 		return errs.New(errs.ErrUnknownKey, "no binding declares key %q; did you mean %q?", key, nearest)
 	}
 	return errs.New(errs.ErrUnknownKey, "no binding declares key %q", key)
 }
 
-// check returns why change does not fit. With a nil config it goes by old
-// declarations, and assumes the worst: that every schema runs, and that no
-// undeclared key is there to delete.
+// typesOf returns the types that a value of key must have: those of the running
+// bindings or, if none of them has the key, that of the newest schema, since a job
+// that has exited will start again.
+func (ds Keys) typesOf(key string) (types []string) {
+	for i, d := range ds[key] {
+		if (d.running || i == 0) && !slices.Contains(types, d.Type) {
+			types = append(types, d.Type)
+		}
+	}
+	return types
+}
+
+// assumingAllRun returns ds for a later write, by when any of the schemas may be running.
+func (ds Keys) assumingAllRun() Keys {
+	all := make(Keys, len(ds))
+	for key, declarations := range ds {
+		for _, d := range declarations {
+			all[key] = append(all[key], Key{d.Declaration, true})
+		}
+	}
+	return all
+}
+
+// check returns why change does not fit config.
 func (ds Keys) check(change model.Change, config *model.Config) error {
+	change = change.Normalized()
 	for _, key := range change.SetKeys() {
 		if err := ds.CheckKnown(key); err != nil {
 			return err
 		}
-		secret := config == nil || config.IsSecret(key) || slices.Contains(change.Secrets, key)
-		passed := map[string]bool{}
-		for _, d := range ds[key] {
-			if passed[d.Type] || config != nil && !d.running {
-				continue
+		_, marked := slices.BinarySearch(change.Secrets, key)
+		for _, typeName := range ds.typesOf(key) {
+			if err := fields.Check(typeName, change.Set[key], marked || config.IsSecret(key)); err != nil {
+				return errs.New(errs.ErrInvalid, "key %q: %w", key, err)
 			}
-			if err := fields.Check(d.Type, change.Set[key], secret); err != nil {
-				return errs.New(errs.ErrInvalid, "key %q: %change", key, err)
-			}
-			passed[d.Type] = true
 		}
 	}
 	for _, key := range change.Secrets {
 		// A mark on a misspelt key would leave the real one in the open.
-		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Has(key)) {
+		if err := ds.CheckKnown(key); err != nil && !config.Has(key) {
 			return err
 		}
 	}
 	for _, key := range change.Delete {
-		if err := ds.CheckKnown(key); err != nil && (config == nil || !config.Values[key].IsSet) {
+		if err := ds.CheckKnown(key); err != nil && !config.Values[key].IsSet {
 			return err
 		}
 	}
@@ -116,15 +134,16 @@ func (c *Checker) Send(ctx context.Context, config string, change model.Change, 
 	c.mu.Lock()
 	known := c.configs[config]
 	c.mu.Unlock()
-	for mustRead := known.keys.check(change, nil) != nil; ; mustRead = true {
+	for mustRead := known.keys.check(change, new(model.Config)) != nil; ; mustRead = true {
 		if mustRead {
 			overview, err := c.source.ReadOverview(ctx, config, false)
 			if err != nil {
 				return err
 			}
-			known = versioned{By(overview.Schemas), overview.SchemasVersion}
+			keys := By(overview.Schemas)
+			known = versioned{keys.assumingAllRun(), overview.SchemasVersion}
 			c.remember(config, known)
-			if err := known.keys.check(change, overview.Config); err != nil {
+			if err := keys.check(change, overview.Config); err != nil {
 				return err
 			}
 		}

@@ -66,12 +66,6 @@ func TestOfNamesEveryMistakeAtOnce(t *testing.T) {
 	assert.ErrorContains(t, err, "no field with a config tag")
 }
 
-func TestNearest(t *testing.T) {
-	for typed, want := range map[string]string{"timeuot": "timeout", "TIMEOUT": "timeout", "url": "db.url", "colour": ""} {
-		assert.Equal(t, want, Nearest(typed, []string{"db.url", "limit", "timeout"}), typed)
-	}
-}
-
 func TestRedactFindsASecretsParts(t *testing.T) {
 	secrets := []string{" line\tbreak\n", `{"token": ["t0ken"]}`, "db://u:p%40ss@h", "k1, k2", ""}
 	assert.Equal(t, `"[secret]" [secret] [secret] [secret] plain`, Redact(`"line\tbreak" t0ken p@ss k2 plain`, secrets))

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/rollcall/rollcall/internal/spelling"
 )
 
 // A jsonStruct is the fields of a struct as encoding/json sees them, which that
@@ -90,5 +92,5 @@ func (s *jsonStruct) nearest(name string) string {
 	for i, field := range s.fields {
 		names[i] = field.name
 	}
-	return Nearest(name, names)
+	return spelling.Nearest(name, names)
 }

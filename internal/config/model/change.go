@@ -55,6 +55,20 @@ func (ch Change) Bytes() int { return TotalBytes(ch.Set) }
 // A Lookup returns the value of a key in some state of a config.
 type Lookup func(key string) (text string, isSet bool)
 
+// Over returns current as it is after ch.
+func (ch Change) Over(current Lookup) Lookup {
+	deleted := make(map[string]bool, len(ch.Delete))
+	for _, key := range ch.Delete {
+		deleted[key] = true
+	}
+	return func(key string) (string, bool) {
+		if text, isSet := ch.Set[key]; isSet || deleted[key] {
+			return text, isSet
+		}
+		return current(key)
+	}
+}
+
 // Effective returns ch without the keys that it would leave as they are in current.
 // A write makes a revision, or ends a canary, only by the keys that remain.
 func (ch Change) Effective(current Lookup) Change {

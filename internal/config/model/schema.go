@@ -14,6 +14,7 @@ type Declaration struct {
 	Default  string `json:"default,omitempty"`
 	Required bool   `json:"required,omitempty"`
 	Secret   bool   `json:"secret,omitempty"`
+	From     string `json:"from,omitempty"` // the shared config that gives the value while this one does not
 }
 
 // A Schema is the declarations of one struct.

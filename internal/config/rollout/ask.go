@@ -15,26 +15,24 @@ import (
 const (
 	// answerTimeout is how long Ask waits for the next verdict, and again for each MiB of the change.
 	answerTimeout = time.Second
-	// repeatInterval spaces the repeats of a question that nobody has heard.
-	repeatInterval = 200 * time.Millisecond
-	// returnTimeout is a little more than the longest pause between a client's attempts to subscribe.
-	returnTimeout = 6 * time.Second
 	// joinTimeout is how long Ask waits for its own pub/sub connection.
 	joinTimeout = 10 * time.Second
 )
 
 // Ask returns what each binding would make of a change, and an ErrRejected if one refuses it.
+//
+// A binding that is silent may be dead. But it may also be alive and not yet subscribed
+// again, as every one is just after Redis has restarted. So Ask repeats the question
+// for as long as a silent binding may need to return.
 func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error) {
 	fleet, err := d.Store.ReadFleet(ctx, d.Config)
 	if err != nil {
 		return nil, err
 	}
 	q := &store.Question{ID: store.NewToken(), Revision: fleet.Revision}
-	tally, absent, arrived := NewTally(fleet), absenceIn(fleet), task.NewSignal()
-	expectsAnswers := !tally.Complete(0) || len(absent.ids) > 0
+	tally, arrived := NewTally(fleet), task.NewSignal()
 	stop := d.Hub.Listen(d.Store.VerdictChannel(q.ID), func(message string) {
-		if verdict, ok := store.DecodeVerdict(message); ok {
-			tally.Add(verdict)
+		if verdict, ok := store.DecodeVerdict(message); ok && tally.Add(verdict) {
 			arrived.Raise()
 		}
 	})
@@ -49,45 +47,25 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 	}
 	defer d.Store.Withdraw(ctx, q)
 	patience := answerTimeout * time.Duration(1+change.Bytes()>>20)
-
-	// Nobody listens either if Redis has only just come back, and a bad change must not pass then.
-	unheard := listeners == 0 && expectsAnswers
-	for deadline := time.Now().Add(max(patience, absent.patience)); unheard && time.Now().Before(deadline); {
-		answered, err := d.awaitSignal(ctx, arrived, repeatInterval) // a Cluster counts only one node's listeners
-		if err == nil && !answered {
+	began, lastAnswer := time.Now(), time.Now()
+	for pause := patience / 4; !tally.Complete(listeners); {
+		answered, err := d.awaitSignal(ctx, arrived, pause)
+		switch {
+		case answered:
+			lastAnswer = time.Now()
+		case err != nil:
+		case time.Since(lastAnswer) >= patience && time.Since(began) >= tally.ReturnTime():
+			_ = d.Store.ForgetStatuses(ctx, d.Config, tally.Gone()) // only spares the next check the time
+			return tally.Result()
+		default:
 			listeners, err = d.Store.Ask(ctx, d.Config, q, change)
+			pause = patience / 2
 		}
 		if err != nil {
 			return nil, err
 		}
-		unheard = listeners == 0 && !answered
-	}
-	if unheard {
-		_ = d.Store.ForgetStatuses(ctx, d.Config, absent.ids) // only spares the next check the time
-	}
-
-	for more := !unheard; more && !tally.Complete(listeners); {
-		if more, err = d.awaitSignal(ctx, arrived, patience); err != nil {
-			return nil, err
-		}
 	}
 	return tally.Result()
-}
-
-// An absence is the bindings that could answer, but whose statuses have lapsed.
-type absence struct {
-	ids      []string
-	patience time.Duration // in which those that are alive return
-}
-
-func absenceIn(fleet store.Fleet) (a absence) {
-	for _, s := range fleet.Statuses {
-		if s.Process != "" && !s.Closed && !s.Running(fleet.Now) {
-			a.ids = append(a.ids, s.ID)
-			a.patience = max(a.patience, min(time.Duration(s.TTL)*time.Millisecond/2, returnTimeout))
-		}
-	}
-	return a
 }
 
 // awaitSignal reports whether signal was raised in time.

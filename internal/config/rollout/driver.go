@@ -36,16 +36,24 @@ func (d Driver) pause(ctx context.Context, polls int) error {
 // await calls poll, which feeds w, until the outcome is known. It waits out an
 // outage that begins after the first call.
 func (d Driver) await(ctx context.Context, w *Wait, poll func() (known bool, err error)) error {
-	for polls := 1; ; polls++ {
+	var outage error // why the statuses could not be read at the last poll
+	for polls, lastRead := 1, time.Now(); ; polls++ {
 		known, err := poll()
-		if err != nil && (polls == 1 || errors.Is(err, store.ErrCanaryEnded)) {
+		switch {
+		case err == nil:
+			outage, lastRead = nil, time.Now()
+		case polls == 1 || errors.Is(err, store.ErrCanaryEnded):
 			return err
+		case ctx.Err() == nil || time.Since(lastRead) > longestGap: // else ctx has only cut this poll short
+			outage = cmp.Or(outage, err)
 		}
 		if known {
 			_ = d.Store.ForgetStatuses(ctx, d.Config, w.Gone()) // only spares the next wait the time
 			return w.Refused()
 		}
-		if ended := d.pause(ctx, polls); ended != nil {
+		if ended := d.pause(ctx, polls); ended != nil && outage != nil {
+			return cmp.Or(w.Refused(), fmt.Errorf("%s: cannot tell who has it, since Redis does not answer (%w): %w", w.subject, outage, ended))
+		} else if ended != nil {
 			return cmp.Or(w.Refused(), w.Unanswered(ended))
 		}
 	}
@@ -59,7 +67,7 @@ func (d Driver) AwaitRevision(ctx context.Context, revision int64) error {
 		if err != nil {
 			return false, err
 		}
-		// Once it has existed, Redis may lose it until it is written back.
+		// A revision that an earlier poll saw may be missing now, between a loss and its write-back.
 		if exists = exists || revision >= 0 && revision <= fleet.Revision; !exists {
 			return false, errs.New(errs.ErrInvalid, "there is no revision %d; the newest is %d", revision, fleet.Revision)
 		}

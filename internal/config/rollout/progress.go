@@ -51,7 +51,7 @@ func (p *Progress) Take(at Position, changed bool) {
 	}
 }
 
-// Refuse records that the state at a position is not taken, and reports whether that is news.
+// Refuse records that the state at a position is not taken, and reports whether this refusal is new.
 func (p *Progress) Refuse(at Position, reason error) bool {
 	news := p.refusal == nil || p.seen.Tag != at.Tag
 	p.see(at)
@@ -75,12 +75,13 @@ type Canary struct {
 }
 
 // SetCanary records the canary's state. changed says that the struct has a new
-// value for it. It reports whether a refusal is news.
+// value for it. It reports whether the refusal is new.
 func (p *Progress) SetCanary(k Canary, changed bool) bool {
 	news := k.Refusal != nil && (k.ID != p.canary || p.canaryRefusal == nil)
 	if k.ID != p.canary || k.Taken != p.canaryTaken {
 		if p.canaryTaken && (changed || p.canaryTrial.open) {
-			// What the observers get in its place, or keep of it, are stable values.
+			// The canary has ended or been dropped, so the struct now counts as the stable
+			// revision's. If an observer fails on it, that revision gets the blame.
 			p.stable.open, p.changedAt = true, p.inEffect
 		}
 		p.canarySettled, p.canaryTrial = false, trial{open: k.Taken && changed}
@@ -90,8 +91,12 @@ func (p *Progress) SetCanary(k Canary, changed bool) bool {
 }
 
 // Observed records that a binding's observers have all accepted the current struct,
-// or that one has failed. layers are the configs that it is made of. A failure is
-// charged to the changes on trial, unless another already stands for the same one.
+// or that one has failed. layers are the configs that it is made of.
+//
+// A failure is blamed on every change that the observers have yet to accept, with one
+// exception. Say that a shared config's revision makes an observer fail, and then the
+// binding's own config changes, and the observer fails again with the same text. The
+// first change keeps the blame, and the second counts as accepted.
 func Observed(layers []*Progress, failure error) {
 	var trials []*trial
 	for _, p := range layers {
@@ -117,7 +122,8 @@ func Observed(layers []*Progress, failure error) {
 func (p *Progress) settle() {
 	p.canarySettled = p.canaryTaken
 	blamed := p.stable.failure != nil && p.changedAt == p.inEffect
-	// Redis went back, and its revision was refused: the number in effect is from before.
+	// Redis went back from revision 9 to 5, say, and the binding refused the new 6. It is
+	// still on the old 9, and to report that would claim that it has taken the new 6.
 	outdated := p.refusal != nil && p.inEffect >= p.seen.Revision
 	if !blamed && !outdated {
 		p.settled = p.inEffect
@@ -134,8 +140,8 @@ func (p *Progress) Seen() Position { return p.seen }
 func (p *Progress) Refusal() error { return p.refusal }
 
 // Status returns the fields of a status that tell of progress. failing says that an
-// observer has failed on the current struct. Without that, one that failed earlier is
-// running again, and its failure may be about to end.
+// observer has failed on the current struct. While an observer that failed earlier is
+// being called again, failing is false, and its old failure is not reported.
 func (p *Progress) Status(failing bool) store.Status {
 	s := store.Status{Revision: p.settled, Epoch: p.seen.Epoch, Tag: p.seen.Tag, Canary: p.canary, InCanary: p.canarySettled}
 	if p.refusal != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -12,9 +13,10 @@ import (
 // A Tally collects the bindings' verdicts on a change. It is safe for concurrent use.
 type Tally struct {
 	mu        sync.Mutex
-	ballots   map[string]Ballot // by binding
-	awaited   map[string]bool   // the running bindings that can answer, and have not
-	processes map[string]bool   // that have answered
+	ballots   map[string]Ballot        // by binding
+	awaited   map[string]time.Duration // the bindings that can answer and have not, with the time that each may need to return
+	processes map[string]bool          // that have answered
+	refused   bool
 }
 
 // A Ballot is a binding's verdict or, unless Answered, only its name.
@@ -23,34 +25,70 @@ type Ballot struct {
 	Answered bool
 }
 
-// NewTally expects a verdict from each running binding, but for those of the first release.
+// A subscriber pauses between its attempts for up to its RefreshInterval, which is
+// TTL/4 by default, but for at least 1s and at most 5s. These leave it a second more.
+const leastReturnTime, mostReturnTime = 2 * time.Second, 6 * time.Second
+
+// NewTally expects a verdict from each open binding, but for those of the first release.
+// That includes one whose status has lapsed, as all do in a long outage of Redis.
 func NewTally(fleet store.Fleet) *Tally {
-	t := &Tally{ballots: map[string]Ballot{}, awaited: map[string]bool{}, processes: map[string]bool{}}
+	t := &Tally{ballots: map[string]Ballot{}, awaited: map[string]time.Duration{}, processes: map[string]bool{}}
 	for _, s := range fleet.Statuses {
 		if s.Running(fleet.Now) {
 			t.ballots[s.ID] = Ballot{Verdict: store.Verdict{BindingID: s.ID, Host: s.Host}}
-			if s.Process != "" {
-				t.awaited[s.ID] = true
-			}
+		}
+		if s.Process != "" && !s.Closed {
+			t.awaited[s.ID] = min(max(time.Duration(s.TTL)*time.Millisecond/2, leastReturnTime), mostReturnTime)
 		}
 	}
 	return t
 }
 
-// Add takes a verdict, also of a binding whose status has lapsed or is lost.
-func (t *Tally) Add(v store.Verdict) {
+// Add takes a verdict, also of a binding whose status is lost. It reports whether
+// this is the binding's first.
+func (t *Tally) Add(v store.Verdict) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	first := !t.ballots[v.BindingID].Answered
 	t.ballots[v.BindingID], t.processes[v.Process] = Ballot{v, true}, true
+	t.refused = t.refused || v.Error != ""
 	delete(t.awaited, v.BindingID)
+	return first
 }
 
 // Complete reports whether all have answered. listeners is how many processes have
-// heard the question: after an outage or a loss, more than the statuses tell of.
+// heard the question: after Redis has lost the statuses, more than it knows of.
 func (t *Tally) Complete(listeners int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.awaited) == 0 && len(t.processes) >= listeners
+}
+
+// ReturnTime returns how long the silent bindings may need to subscribe again. It is
+// 0 after a refusal, since their verdicts would not change the outcome.
+func (t *Tally) ReturnTime() (longest time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.refused {
+		return 0
+	}
+	for _, needed := range t.awaited {
+		longest = max(longest, needed)
+	}
+	return longest
+}
+
+// Gone returns the bindings whose statuses had lapsed, and that were given their
+// ReturnTime in vain.
+func (t *Tally) Gone() (ids []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id := range t.awaited {
+		if _, wasRunning := t.ballots[id]; !wasRunning && !t.refused {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // Result returns the ballots by host and ID, and an ErrRejected if any refuses.

@@ -9,8 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Targets reports whether a canary is meant for a process. One of the released
-// version has no ID, and is never a target.
+// Targets reports whether a canary is meant for a process. One of the first
+// release has no ID, and is never a target.
 func Targets(k *store.Canary, process string, labels map[string]string) bool {
 	return process != "" && (k.Chosen[process] || takesAll(k.Target) && hasLabels(labels, k.Target.Labels))
 }

@@ -16,6 +16,9 @@ import (
 // stragglerTimeout is how long a Wait, once it has a refusal, waits for more reasons.
 const stragglerTimeout = time.Second
 
+// longestGap is the most time between two readings while Redis is there.
+const longestGap = time.Second
+
 // A Wait follows the bindings' answers to a revision or a canary, over readings
 // of their statuses. Its times are on Redis's clock.
 type Wait struct {
@@ -30,11 +33,11 @@ type Wait struct {
 	// absent are the bindings that had lapsed before they were first seen. They
 	// have crashed, or Redis has only just come back; time alone tells which.
 	absent map[string]store.Status
-	gone   map[string]bool // those of them that have had their time
+	gone   map[string]bool // those of them that did not return in time
 
 	began        time.Time // the first reading, or the first after a gap
 	read         time.Time // the last reading
-	patience     time.Time // until when no lapse counts
+	patience     time.Time // before this, a lapsed status is no sign of a crash
 	firstRefusal time.Time
 }
 
@@ -57,7 +60,8 @@ type answer struct {
 
 // Revision takes in a reading, and reports whether a revision's outcome is known.
 func (w *Wait) Revision(fleet store.Fleet, revision int64) bool {
-	// A write to a config that Redis had lost reaches bindings with the write-back.
+	// If Redis had lost the config when revision was written, bindings never see that number:
+	// they get its values in the revision that the write-back makes.
 	target := max(revision, fleet.Restored)
 	return w.update(fleet, func(s store.Status) answer {
 		switch {
@@ -93,7 +97,7 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 	now := fleet.Now
 	if w.read.IsZero() {
 		w.began = now
-	} else if now.Sub(w.read) > time.Second {
+	} else if now.Sub(w.read) > longestGap {
 		w.began, w.patience = now, now.Add(w.ttl) // Redis was away, perhaps for the bindings too
 	}
 	w.read, w.taken, w.leaving = now, 0, map[string]store.Status{}
@@ -131,8 +135,9 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 	return len(w.pending)+len(w.absent)+len(w.leaving) == 0 && !fleet.Lost
 }
 
-// mayReturn reports whether a lapsed binding that is alive could still be on its
-// way: it reports each third of its TTL. A released one does not say its TTL.
+// mayReturn reports whether a binding whose status has lapsed may be alive and about
+// to report, which it does at least every half TTL. One of the first release does not
+// say its TTL, so the waiter's stands in.
 func (w *Wait) mayReturn(s store.Status) bool {
 	return w.read.Sub(w.began) < cmp.Or(time.Duration(s.TTL)*time.Millisecond, w.ttl)/2
 }

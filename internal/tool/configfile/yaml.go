@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/spelling"
 )
 
 func (r *reader) readYAML(text string) error {
@@ -121,7 +121,7 @@ func (r *reader) suggestion(name string) string {
 		parts := strings.Split(key, ".")
 		known = append(known, strings.Join(parts[:min(len(parts), strings.Count(name, ".")+1)], "."))
 	}
-	if nearest := fields.Nearest(name, known); nearest != "" {
+	if nearest := spelling.Nearest(name, known); nearest != "" {
 		return fmt.Sprintf(" (did you mean %q?)", nearest)
 	}
 	return ""

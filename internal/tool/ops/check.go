@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/spelling"
 )
 
 // A Verdict is what one running binding said of a change before it was written.
@@ -34,7 +34,9 @@ func (r *Result) check(ctx context.Context) error {
 	if r.change.Force {
 		return nil
 	}
-	verdicts, err := r.config.Check(ctx, effective(r.before, r.change))
+	asked := effective(r.before, r.change)
+	asked.Delete = r.change.Delete // so that a misspelt key is refused, though it is not set
+	verdicts, err := r.config.Check(ctx, asked)
 	for _, v := range verdicts {
 		verdict := Verdict{v.BindingID, v.Host, v.Answered, v.Error, v.Warnings}
 		r.Verdicts = append(r.Verdicts, verdict)
@@ -112,7 +114,7 @@ func (r *Result) checkSecrets(ctx context.Context) error {
 	}
 	if i := slices.IndexFunc(r.change.Secrets, unknown); i >= 0 {
 		key := r.change.Secrets[i]
-		nearest := fields.Nearest(key, slices.Sorted(maps.Keys(known)))
+		nearest := spelling.Nearest(key, slices.Sorted(maps.Keys(known)))
 		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, didYouMean(nearest))
 	}
 	return nil
