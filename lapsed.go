@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/call/httpcall"
@@ -21,12 +22,14 @@ import (
 //
 // One false, an Unregister, an operator's drain or 15 minutes without a call to the
 // service takes it off. connected runs on the client's goroutines, and must return promptly.
+//
+// A list is made only when the one before has been received, so a slow reader costs
+// little. If the service has changed while a list waited, the newest follows at once.
 func (c *Client) WatchConnected(ctx context.Context, name string, connected func(inst Instance, since time.Time) bool) (<-chan []Instance, error) {
 	return c.watch(ctx, name, func(s *service) (<-chan []Instance, func()) { return c.watchConnected(s, connected) })
 }
 
 func (c *Client) watchConnected(s *service, connected func(Instance, time.Time) bool) (lists <-chan []Instance, stop func()) {
-	var watchers task.Watchers[[]Instance]
 	w := c.newLapseWatch(s.name)
 	w.Evidence = func(inst Instance, lapsed time.Time) lapse.Evidence {
 		// A lapse shows a TTL and a sweep after the last heartbeat. A connection made
@@ -36,14 +39,33 @@ func (c *Client) watchConnected(s *service, connected func(Instance, time.Time) 
 		}
 		return lapse.Gone
 	}
-	w.Show = func(v lapse.Verdict[Instance]) {
-		watchers.Send(func() []Instance { return s.listWith(v.Kept, v.Waiting) })
+	// A snapshot costs nothing to take. Calling it makes the list.
+	type snapshot func() []Instance
+	take := func(v lapse.Verdict[Instance]) snapshot {
+		listed := s.pool.state.Load().endpoints
+		return func() []Instance { return listWith(listed, v.Kept, v.Waiting) }
 	}
+	var newest task.Watchers[snapshot]
+	w.Show = func(v lapse.Verdict[Instance]) { newest.Send(func() snapshot { return take(v) }) }
 	stopWatch := c.lapses.Add(s.name, w)
-	lists, stopLists := watchers.Add(s.pool.allInstances)
-	return lists, func() {
+	snapshots, stopSnapshots := newest.Add(func() snapshot { return take(lapse.Verdict[Instance]{}) })
+
+	made, stopped := make(chan []Instance), make(chan struct{})
+	var making sync.WaitGroup
+	making.Go(func() {
+		defer close(made)
+		for list := range snapshots {
+			select {
+			case made <- list():
+			case <-stopped:
+			}
+		}
+	})
+	return made, func() {
 		stopWatch()
-		stopLists()
+		stopSnapshots()
+		close(stopped)
+		making.Wait()
 	}
 }
 
@@ -62,15 +84,15 @@ func (c *Client) newLapseWatch(service string) *lapse.Watch[Instance] {
 	}
 }
 
-// listWith returns a copy of the service's instances and of the lapsed ones, sorted by ID.
-func (s *service) listWith(kept, waiting []Instance) []Instance {
+// listWith returns a copy of the listed instances and of the lapsed ones, sorted by ID.
+func listWith(listed []*Endpoint, kept, waiting []Instance) []Instance {
 	var list []Instance
 	for i, inst := range slices.Concat(kept, waiting) {
 		inst.Draining = i >= len(kept)
 		list = append(list, inst.clone())
 	}
 	// One that is lapsing is in the Pool a moment longer.
-	list = append(list, s.pool.allInstances()...)
+	list = append(list, instancesOf(listed)...)
 	slices.SortStableFunc(list, func(a, b Instance) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(list, func(a, b Instance) bool { return a.ID == b.ID })
 }
@@ -103,7 +125,7 @@ func (c *Client) newHTTPService(s *service) *httpService {
 	}
 	w.Show = func(v lapse.Verdict[Instance]) {
 		if len(v.Kept) > 0 {
-			wider.Set(s.listWith(v.Kept, nil))
+			wider.Set(listWith(s.pool.state.Load().endpoints, v.Kept, nil))
 			h.pool.Store(wider)
 		} else {
 			h.pool.Store(&s.pool)
