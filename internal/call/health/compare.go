@@ -1,8 +1,9 @@
 package health
 
 import (
-	"math"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/chance"
 )
 
 // The comparison with peers runs only when a call goes badly, so that good calls
@@ -113,14 +114,14 @@ func (r *Record) mark(total tally) {
 
 // isOutlier tries each stretch from one of r's bad calls to the latest.
 func (r *Record) isOutlier(seen census) bool {
-	chance := chanceWithPast
+	limit := chanceWithPast
 	if seen.ailing > 0 {
-		chance = chanceAmongAiling
+		limit = chanceAmongAiling
 	}
 	last, before := r.marks[len(r.marks)-1], r.before
 	for _, first := range r.marks[:max(len(r.marks)-leastBad+1, 0)] {
 		own, peers := last.own.minus(first.own).atBest().plusBad(1), last.peers.minus(first.peers).atWorst()
-		if own.share() >= leastShare && farWorse(own, peers, chanceInStretch) && farWorse(own, last.peers.minus(before).atWorst(), chance) {
+		if own.share() >= leastShare && farWorse(own, peers, chanceInStretch) && farWorse(own, last.peers.minus(before).atWorst(), limit) {
 			return true
 		}
 		before = first.peers
@@ -128,22 +129,9 @@ func (r *Record) isOutlier(seen census) bool {
 	return false
 }
 
-// farWorse reports whether own is much worse than peers, and unlikely to be so
-// by chance. That is the chance that the bad calls of both, dealt out at random
-// among all their calls, would fall just so (the hypergeometric distribution).
-func farWorse(own, peers tally, chance float64) bool {
-	if peers.calls == 0 || own.share() < leastFactor*peers.share() {
-		return false
-	}
-	return logWays(own)+logWays(peers)-logWays(own.plus(peers)) < math.Log(chance)
+// farWorse reports whether own is much worse than peers, and less likely than limit to be so by chance.
+func farWorse(own, peers tally, limit float64) bool {
+	return peers.calls > 0 && own.share() >= leastFactor*peers.share() && chance.Exactly(own.sample(), peers.sample()) < limit
 }
 
-// logWays is the logarithm of the number of ways to choose the bad calls.
-func logWays(t tally) float64 {
-	return logFactorial(t.calls) - logFactorial(t.bad) - logFactorial(t.calls-t.bad)
-}
-
-func logFactorial(n int64) float64 {
-	log, _ := math.Lgamma(float64(n + 1))
-	return log
-}
+func (t tally) sample() chance.Sample { return chance.Sample{Calls: t.calls, Failures: t.bad} }

@@ -24,7 +24,7 @@ func TestFindingsComeWorstFirst(t *testing.T) {
 		want     []string
 		troubled bool
 	}{
-		"nothing is wrong":        {Overview{Services: pay(false, true), Processes: []Process{content}}, nil, false},
+		"nothing is wrong":         {Overview{Services: pay(false, true), Processes: []Process{content}}, nil, false},
 		"nobody calls the drained": {Overview{Services: pay(true)}, nil, false},
 		"two of three are draining": {
 			Overview{Services: pay(false, true, true), Processes: []Process{content}},
