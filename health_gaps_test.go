@@ -61,6 +61,28 @@ func TestCallsLeaveAPreferredZoneThatFailsAndReturnWhenItIsWell(t *testing.T) {
 	}
 }
 
+func TestCallsLeaveAPreferredZoneThatFailsEveryOtherCall(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p, calls := poolOf(rollcall.Prefer(firstThree, nil), equals(6)), map[string]int{}
+		assert.Less(t, lost(t, p, 6000, 9*time.Millisecond, noKey, func(id, _ string) error {
+			if calls[id]++; id < "3" && calls[id]%2 == 0 {
+				return errFailed
+			}
+			return nil
+		}), 60)
+	})
+}
+
+func TestIdleInstancesGetNoCallWhileOneInUseIsWell(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(rollcall.Prefer(func(inst rollcall.Instance) bool { return inst.ID < "2" }, nil), equals(4))
+		calls := drive(t.Context(), t, p, 3000, failing("0", rollcall.ErrInternal))
+		assert.Zero(t, calls["2"]+calls["3"])
+	})
+}
+
 func TestCallsStayInThePreferredZoneWhenTheOthersFailToo(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

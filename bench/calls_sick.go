@@ -44,7 +44,7 @@ type userCall func(ctx context.Context, key string) error
 type contender struct {
 	name   string
 	over   func(s *server, addrs []string) userCall
-	judged func(illness) bool // reports whether the target applies; nil for a peer
+	judged bool // the target applies; not for a peer
 }
 
 // builtIn returns a contender for each of rollcall's balancers.
@@ -52,7 +52,7 @@ func builtIn(through func(s *server, c *rollcall.Client, keyed bool) userCall) (
 	add := func(name string, b rollcall.Balancer, keyed bool) {
 		all = append(all, contender{
 			name:   "rollcall, " + name,
-			judged: func(sick illness) bool { return !keyed || sick[0] != errs }, // which may be the key's fault
+			judged: true,
 			over:   func(s *server, addrs []string) userCall { return through(s, callerOf(s, b, addrs), keyed) },
 		})
 	}
@@ -61,6 +61,7 @@ func builtIn(through func(s *server, c *rollcall.Client, keyed bool) userCall) (
 	add("LeastLatency", rollcall.LeastLatency(), false)
 	add("LeastLoad", rollcall.LeastLoad(), false)
 	add("ConsistentHash", rollcall.ConsistentHash(), true)
+	add("Prefer, for the sick one's zone", rollcall.Prefer(func(inst rollcall.Instance) bool { return inst.ID == "0" }, nil), false)
 	return all
 }
 
@@ -102,7 +103,7 @@ func sickTable(columns []string, start func(*server, illness) (addr string), con
 		cells.Wait()
 		for i, c := range contenders {
 			cell := fmt.Sprint(rounded(lost[i]))
-			if c.judged != nil && c.judged(sick) && !*short { // a short run loses as many calls, of fewer
+			if c.judged && !*short { // a short run loses as many calls, of fewer
 				cell = atMost(lost[i], 1)
 			}
 			table[i] = append(table[i], cell)

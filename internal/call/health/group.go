@@ -19,10 +19,12 @@ type Group struct {
 	members []*Record
 	reviews uint64
 	totals
-	restEnds   int64 // the total of calls at which the first resting member's trial is due, or 0
-	goodTrials int64 // the good calls that total lacks, since their instance was aside
-	probe      probe
-	recent     recentCalls
+	restEnds    int64 // the total of calls at which the first resting member's trial is due, or 0
+	goodTrials  int64 // the good calls that total lacks, since their instance was aside
+	probe       probe
+	lastBad     lastBad
+	lookAgainAt int64 // the total of calls from which allInUseFail may look at the members
+	recent      recentCalls
 }
 
 // Review makes members the group, and moves each on to where it stands at now.

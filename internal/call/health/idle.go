@@ -1,6 +1,9 @@
 package health
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A balancer or a route may keep some instances idle, as one that prefers a zone does.
 // If all the instances in use then fail, none of them is an outlier, since they are
@@ -11,22 +14,37 @@ const (
 	// idleAfter is how long an instance must have had no call to be idle, and the least time between probes.
 	idleAfter = 5 * time.Second
 
-	mostProbeCalls = 16
+	// goesBadly is the least share of bad calls for which the instances in use are left.
+	goesBadly = 1.0 / 3
+
+	mostProbeCalls = 32
 	chanceInProbe  = 1e-4
 
 	// A probe without a result ends after idleAfter and enoughCalls, or after longestProbe.
-	enoughCalls  = 32
+	enoughCalls  = 64
 	longestProbe = 30 * time.Minute
 )
 
 // A probe compares the instances in use with the idle ones, over the same stretch of time.
 type probe struct {
-	failed streak // of the whole group
-	began  time.Duration
-
+	began             time.Duration
 	running           bool
 	offered, admitted int64 // calls for the idle ones
 	inUse, idle       tally
+}
+
+// lastBad holds, for each of a group's last bad calls, the number of good calls before it. The latest is last.
+type lastBad struct {
+	goodThen [6]int64
+	count    int
+}
+
+// add takes a bad call, and reports whether it makes failuresInARow, and whether half or more of the last calls were bad.
+func (l *lastBad) add(good int64) (inARow, half bool) {
+	const kept = len(l.goodThen)
+	copy(l.goodThen[:], l.goodThen[1:])
+	l.goodThen[kept-1], l.count = good, min(l.count+1, kept)
+	return l.count >= failuresInARow && l.goodThen[kept-failuresInARow] == good, l.count == kept && good-l.goodThen[0] < int64(kept)
 }
 
 // admit lets every other call through, so that the instances in use are tried meanwhile too.
@@ -49,8 +67,8 @@ func (p *probe) add(r *Record, calls tally) {
 // verdict reports whether the probe is over and, if so, whether calls should move to the idle ones.
 func (p *probe) verdict(now time.Duration) (over, move bool) {
 	notIdle := p.idle.calls+p.idle.open > p.admitted // the balancer gives them calls by itself
-	inUseRecovered := p.inUse.calls >= leastBad && p.inUse.share() <= 0.5
-	idleFailToo := p.idle.calls >= leastBad && p.idle.share() >= 0.5
+	inUseRecovered := p.inUse.calls >= 2*leastBad && p.inUse.share() < goesBadly
+	idleFailToo := p.idle.bad >= leastBad && leastFactor*p.idle.share() > p.inUse.share()
 	switch took := now - p.began; {
 	case notIdle, inUseRecovered, idleFailToo:
 		return true, false
@@ -63,13 +81,31 @@ func (p *probe) verdict(now time.Duration) (over, move bool) {
 
 // judgeInUse weighs a bad call against all the instances in use, and reports whether a Review is due.
 func (g *Group) judgeInUse(now time.Duration) (review bool) {
-	inARow := g.probe.failed.extend(g.total.good())
+	inARow, half := g.lastBad.add(g.total.good())
 	switch {
 	case g.probe.running:
 		return g.concludeProbe(now)
-	case g.KeepOutliers, inARow < failuresInARow, g.probe.began != 0 && now-g.probe.began < idleAfter:
+	case g.KeepOutliers, g.probe.began != 0 && now-g.probe.began < idleAfter:
+		return false
+	case inARow, half && g.allInUseFail(now):
+		return g.beginProbe(now)
+	}
+	return false
+}
+
+// allInUseFail looks at every member, so it says no without looking until there have been as many calls again.
+func (g *Group) allInUseFail(now time.Duration) bool {
+	if g.total.calls < g.lookAgainAt {
 		return false
 	}
+	g.lookAgainAt = g.total.calls + int64(len(g.members))
+	return !slices.ContainsFunc(g.members, func(r *Record) bool {
+		return !r.Reason().Aside() && g.called(r, idleAfter, now) && !r.ailing()
+	})
+}
+
+// beginProbe starts a probe if there are idle members. But if calls have moved before, it brings them back.
+func (g *Group) beginProbe(now time.Duration) (review bool) {
 	g.probe = probe{began: now}
 	for _, r := range g.members {
 		if r.Reason() == WorseThanIdle {
@@ -95,12 +131,14 @@ func (g *Group) concludeProbe(now time.Duration) bool {
 	if move {
 		for _, r := range g.members {
 			during := r.seen.minus(r.beforeProbe)
-			doesWell, isNew := during.good() > during.bad, r.calledAt == 0 && r.InFlight() == 0
+			doesWell, isNew := during.calls > 0 && during.bad == 0 && !r.ailing(), r.calledAt == 0 && r.InFlight() == 0
 			if !r.Reason().Aside() && !r.probed.Load() && !doesWell && !isNew {
 				g.setServingAside(r, WorseThanIdle, Call{Ended: now})
 			}
 		}
 	}
-	g.probe.running = !over
+	if g.probe.running = !over; over {
+		g.lastBad = lastBad{}
+	}
 	return over
 }
