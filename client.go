@@ -30,6 +30,7 @@ import (
 	"github.com/rollcall/rollcall/internal/registry/lease"
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/traffic"
 )
 
 // Options configure a [Client]. The zero value gives the defaults.
@@ -126,6 +127,7 @@ type Client struct {
 	presence *presence.Process
 
 	calls        health.Monitors[*Endpoint]
+	reporter     *traffic.Reporter
 	lapses       lapse.Watches[Instance]
 	declarations *declared.Checker
 
@@ -168,6 +170,7 @@ func (c *Client) Close() (err error) {
 		err = errs.Wrap(errors.Join(c.leases.Close(ctx), c.statuses.Close(ctx), c.caches.Close(ctx)), "close")
 		c.presence.Close(ctx)
 		deadline, _ := ctx.Deadline()
+		c.reporter.Close(time.Until(deadline))
 		c.saved.Wait(time.Until(deadline))
 		c.link.End()
 		c.caches.Wait()

@@ -48,7 +48,9 @@ func (p *Pool) laneMonitor(members []*Endpoint) *health.Monitor[*Endpoint] {
 			return e.run.monitor
 		}
 	}
-	return p.newMonitor()
+	m := p.newMonitor()
+	m.InLane = true
+	return m
 }
 
 // inLanes returns the pickers for all calls: a lane's own first, and then the ordinary ones.

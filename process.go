@@ -19,6 +19,10 @@ type Process struct {
 	Calls     []string            // services
 	Aside     []Aside
 	Overrides map[string][]string // by config, the keys that it takes from its environment
+
+	// Failing has the services that fail most of its recent calls, each with a short cause.
+	// It is nil if the process calls none, or is of the second release, which does not say.
+	Failing map[string]string
 }
 
 // An Aside is an instance that a process has set aside.
@@ -37,7 +41,7 @@ func (c *Client) Processes(ctx context.Context) ([]Process, error) {
 	}
 	processes := make([]Process, len(records))
 	for i, r := range records {
-		processes[i] = Process{ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls, Overrides: r.Overrides}
+		processes[i] = Process{ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls, Overrides: r.Overrides, Failing: r.Failing}
 		for _, aside := range r.Aside {
 			processes[i].Aside = append(processes[i].Aside, Aside(aside))
 		}
@@ -55,7 +59,7 @@ func (c *Client) describe() store.Process {
 		slices.Sort(ids)
 	}
 	if p.Calls = c.calls.Called(); len(p.Calls) > 0 {
-		p.Routes = c.routes.report.Load()
+		p.Routes, p.Failing = c.routes.report.Load(), c.calls.Failing()
 	}
 	for _, h := range c.healthOf(func(e *Endpoint) bool { return e.run.WhyAside() != "" }) {
 		if h.Aside != "" { // it may have just come back

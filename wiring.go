@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/registry/lease"
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/traffic"
 )
 
 // connect joins the client's mechanisms to the hub, which has the one pub/sub
@@ -48,6 +49,8 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
 		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,
 	}
+	c.reporter = &traffic.Reporter{Link: c.link, Hub: c.hub, Store: c.store, ProcessID: c.id, Observe: c.observeCalls}
+	c.calls.CalledChanged = c.reporter.SetCalled
 	c.declarations = declared.NewChecker(c.store)
 
 	c.hub.Batched = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/urfave/cli/v3"
 
@@ -133,37 +131,9 @@ func (s *session) startCanary(ctx context.Context, req ops.Request, target ops.T
 
 func (s *session) noteDelay(cause error) {
 	reason, _, _ := strings.Cut(strings.TrimPrefix(cause.Error(), "rollcall: "), ":\n")
+	if errors.Is(cause, ops.ErrRetargeted) {
+		s.note("%s", reason)
+		return
+	}
 	s.note("waiting, for up to %v: %s", s.cmd.Duration("timeout"), reason)
-}
-
-// rollOut is a write with --steps.
-func (s *session) rollOut(ctx context.Context, req ops.Request, steps ops.Steps) error {
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		var stop func()
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP) // a lost terminal must not leave a canary unwatched
-		defer stop()
-	}
-	steps.Taken = func(step ops.Step) {
-		s.note("step %d of %d, %s: %d of %d processes have the change; watching for %v",
-			step.Number, len(steps.Shares), step.Target, step.Have, step.Total, steps.Bake)
-		if !step.Called {
-			s.note("no listed process calls them, so only a refusal or a crash will show")
-		}
-	}
-	steps.Delayed = s.noteDelay
-	started, err := s.ops.StartSteps(ctx, req, steps)
-	if err != nil || started.Canary == nil {
-		return s.showOutcome(started, err)
-	}
-	for _, d := range started.Changes {
-		s.note("trying %s = %s", d.Key, briefSide(d.New, d.Old))
-	}
-	s.noteVerdicts(started.Verdicts)
-	promoted, err := s.ops.RollOut(ctx, req.Config, started, steps)
-	if err != nil {
-		return err
-	}
-	err = s.show(promoted, differenceRows(promoted.Changes)...)
-	s.note("wrote revision %d", promoted.Revision)
-	return errors.Join(err, s.awaitRevision(ctx, promoted))
 }

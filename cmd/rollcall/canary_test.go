@@ -167,7 +167,7 @@ func TestACanaryByLabelsIsAborted(t *testing.T) {
 		assert.Contains(t, r.stderr, "unlucky")
 		sh.fails(exitFailure, "matches no", "config", "set", "app", "limit=20", "--canary", "zone=c")
 		for _, flags := range [][]string{
-			{"--canary", ""}, {"--canary", "10"}, {"--steps", ""}, {"--steps", "25%,1%"}, {"--bake", "1s"}, {"--steps", "1%", "--canary", "5%"},
+			{"--canary", ""}, {"--canary", "10"}, {"--steps", ""}, {"--steps", "25%,1%"}, {"--bake", "1s"}, {"--min-calls", "5"}, {"--min-calls", "-1", "--steps", "1%"}, {"--steps", "1%", "--canary", "5%"},
 		} {
 			sh.fails(exitUsage, flags[0], append([]string{"config", "set", "app", "limit=20"}, flags...)...)
 		}
@@ -205,7 +205,7 @@ func TestStepsRollAGoodChangeOut(t *testing.T) {
 		_, all := newFleet(t, s)
 		r := sh.run("config", "set", "app", "limit=20", "--steps", "1%, 75%", "--bake", "1ms")
 		assert.Equal(t, result{0, "limit  (not set)  ->  20\n", r.stderr}, r)
-		assert.Regexp(t, `step 1 of 2, 1%: 1 of 4 .*\nno listed process calls them.*\nstep 2 of 2, 75%: 3 of 4 .*\n.*\nwrote revision 1\n`, r.stderr)
+		assert.Regexp(t, `step 1 of 2, 1%: 1 of 4 .*\nwarning: no call to them was seen.*\nstep 2 of 2, 75%: 3 of 4 .*\n.*\nwrote revision 1\n`, r.stderr)
 		assert.Len(t, all.with(20), 4)
 		sh.fails(0, "no change", "config", "set", "app", "limit=20", "--steps", "1%")
 	})
@@ -242,7 +242,7 @@ func TestStepsStopAtATargetThatDies(t *testing.T) {
 func TestStepsBearOneOrderlyStopButNotThatOfHalfTheTargets(t *testing.T) {
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		nodes, _ := newFleet(t, s)
-		steps := sh.start("config", "set", "app", "limit=13", "--canary", "zone=b", "--steps", "100%", "--bake", "1h")
+		steps := sh.start("config", "set", "app", "limit=13", "--canary", "zone=b", "--steps", "100%", "--bake", "1h", "--timeout", "3s")
 		steps.notes("2 of 4 processes")
 		require.NoError(t, errors.Join(nodes[2].Close(), nodes[3].Close()))
 		steps.ends(exitRejected, "targets have stopped", "aborted the canary")
@@ -284,7 +284,7 @@ func TestAValueThatMakesTheServiceAnswer500ReachesOneProcess(t *testing.T) {
 		all.on(t, 13, func(int) error { reached.Add(1); return nil })
 		serveAndCall(t, s, nodes, func(i int) bool { return all[i].Get().Limit == 13 })
 
-		sh.start("config", "set", "app", "limit=13", "--steps", "1%,50%", "--bake", "1h").ends(exitRejected, "set aside", "by gateway", "aborted the canary")
+		sh.start("config", "set", "app", "limit=13", "--steps", "1%,50%", "--bake", "1h").ends(exitRejected, "do worse", "web: ", "judged by", "aborted the canary")
 		assert.EqualValues(t, 1, reached.Load())
 		redistest.Until(t, "none has it", func() bool { return len(all.with(13)) == 0 })
 		sh.untouched()

@@ -33,6 +33,7 @@ const (
 	exitUsage    = 2
 	exitRejected = 3
 	exitDrift    = 4
+	exitTrouble  = 5
 )
 
 // run returns the exit code.
@@ -84,6 +85,7 @@ func newRoot() *cli.Command {
 			&cli.BoolFlag{Name: "json", Usage: "print JSON, for scripts"},
 			&cli.BoolFlag{Name: "show-secrets", Usage: "print secret values instead of a mask"}),
 		Commands: []*cli.Command{
+			overviewCommand(), trafficCommand(), releaseCommand(),
 			servicesCommand(), instancesCommand(), callersCommand(), processesCommand(),
 			routeCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
 			doctorCommand(), snapshotCommand(), registerCommand(), serveCommand(),

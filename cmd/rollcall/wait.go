@@ -27,7 +27,7 @@ func (s *session) prepareToWait() error {
 	if s.cmd.Duration("timeout") <= 0 {
 		return misuse(s.cmd, "the timeout must be above 0")
 	}
-	if s.cmd.Bool("rollback-on-reject") || s.cmd.IsSet("steps") {
+	if s.cmd.Bool("rollback-on-reject") {
 		signal.Ignore(syscall.SIGPIPE) // a closed pipe must not keep a refused change from being undone
 	}
 	return nil

@@ -26,6 +26,7 @@ func writeFlags() []cli.Flag {
 		&cli.StringFlag{Name: "canary", Usage: "put the change into effect only on `TARGET`: 10%, zone=b or zone=b,10%"},
 		&cli.StringFlag{Name: "steps", Usage: "try the change on rising `SHARES` of the processes, such as 1%,25%, and then give it to all"},
 		&cli.DurationFlag{Name: "bake", Value: 30 * time.Second, Usage: "how long to watch each of the --steps"},
+		minCallsFlag(0),
 		&cli.StringSliceFlag{Name: "secret", Usage: "mark `KEY` as secret for good, in the history too"},
 		forceFlag(), yesFlag())
 }
@@ -51,7 +52,7 @@ func (s *session) write(ctx context.Context, edit ops.Edit) error {
 	if slices.ContainsFunc(s.cmd.StringSlice("secret"), func(key string) bool { return strings.Contains(key, "=") }) {
 		return misuse(s.cmd, "--secret takes a key and no value; write KEY=VALUE --secret KEY")
 	}
-	target, shares, err := s.reach()
+	target, steps, err := s.reach()
 	if err != nil {
 		return err
 	}
@@ -63,12 +64,12 @@ func (s *session) write(ctx context.Context, edit ops.Edit) error {
 		Secrets: s.cmd.StringSlice("secret"), Force: s.cmd.Bool("force"),
 	}
 	switch {
-	case s.cmd.Bool("dry-run") && (s.cmd.IsSet("canary") || len(shares) > 0):
+	case s.cmd.Bool("dry-run") && (s.cmd.IsSet("canary") || len(steps.Shares) > 0):
 		return s.showOutcome(s.ops.PreviewCanary(ctx, req))
 	case s.cmd.Bool("dry-run"):
 		return s.showOutcome(s.ops.Preview(ctx, req))
-	case len(shares) > 0:
-		return s.rollOut(ctx, req, ops.Steps{Labels: target.Labels, Shares: shares, Bake: s.cmd.Duration("bake"), Timeout: s.cmd.Duration("timeout")})
+	case len(steps.Shares) > 0:
+		return s.rollOut(ctx, req, steps)
 	}
 	var result ops.Result
 	if s.cmd.IsSet("canary") {
@@ -84,26 +85,25 @@ func (s *session) write(ctx context.Context, edit ops.Edit) error {
 
 // reach reads --canary and --steps. One that is empty, as from an unset shell
 // variable, is an error and never a write to all.
-func (s *session) reach() (target ops.Target, shares []int, err error) {
+func (s *session) reach() (target ops.Target, steps ops.Steps, err error) {
 	if s.cmd.IsSet("canary") {
 		if target, err = ops.ParseTarget(s.cmd.String("canary")); err != nil {
-			return target, nil, misuse(s.cmd, "--canary: %v", err)
+			return target, steps, misuse(s.cmd, "--canary: %v", err)
 		}
 	}
 	switch inSteps := s.cmd.IsSet("steps"); {
 	case !inSteps && s.cmd.IsSet("bake"):
-		return target, nil, misuse(s.cmd, "--bake needs --steps")
+		return target, steps, misuse(s.cmd, "--bake needs --steps")
+	case !inSteps && s.cmd.IsSet("min-calls"):
+		return target, steps, misuse(s.cmd, "--min-calls needs --steps")
 	case !inSteps:
-		return target, nil, nil
-	case s.cmd.Duration("bake") < 0:
-		return target, nil, misuse(s.cmd, "--bake is negative")
+		return target, steps, nil
 	case target.Percent != 0:
-		return target, nil, misuse(s.cmd, "beside --steps, --canary takes only labels")
+		return target, steps, misuse(s.cmd, "beside --steps, --canary takes only labels")
 	}
-	if shares, err = ops.ParseShares(s.cmd.String("steps")); err != nil {
-		return target, nil, misuse(s.cmd, "--steps: %v", err)
-	}
-	return target, shares, nil
+	steps, err = s.steps()
+	steps.Labels = target.Labels
+	return target, steps, err
 }
 
 // questionNewName keeps a slip in the name from passing for a write to the config that was meant.

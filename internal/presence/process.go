@@ -155,6 +155,9 @@ func bounded(p store.Process) string {
 			return text
 		}
 		p.Calls, p.Aside = first(p.Calls, most), first(p.Aside, most)
+		for _, service := range slices.Sorted(maps.Keys(p.Failing))[min(len(p.Failing), most):] {
+			delete(p.Failing, service)
+		}
 		p.Serves, p.Lapsed, p.Overrides = firstOfEach(p.Serves, most), firstOfEach(p.Lapsed, most), firstOfEach(p.Overrides, most)
 	}
 }

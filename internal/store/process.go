@@ -34,6 +34,8 @@ type Process struct {
 
 	// Routes is nil unless it has Calls, and in the second release, which ignores routes.
 	Routes *RoutesReport `json:"routes,omitempty"`
+	// Failing, by service, has a cause. It is nil where Routes is, and else empty while none fails.
+	Failing map[string]string `json:"failing,omitzero"`
 }
 
 // An Aside is an instance that a process has set aside.

@@ -18,6 +18,7 @@ func Now() time.Duration { return time.Since(processStart) + 1<<62 }
 // its fields before use. Review and Publish take one caller at a time.
 type Monitor[E any] struct {
 	Service string
+	InLane  bool // its endpoints are those of a lane, whose failures are not the service's
 	Log     *slog.Logger
 	Record  func(E) *Record              // nil for an endpoint that takes no calls
 	Key     func(context.Context) string // returns a call's hash key, if it has one

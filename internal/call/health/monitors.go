@@ -82,7 +82,7 @@ func (all *Monitors[E]) Failing() map[string]string {
 	defer all.mu.Unlock()
 	failing := map[string]string{}
 	for m := range all.lists {
-		if cause := m.failing.Load(); cause != nil {
+		if cause := m.failing.Load(); cause != nil && !m.InLane {
 			failing[m.Service] = max(failing[m.Service], *cause) // the same one each time, if it has several pools
 		}
 	}

@@ -61,7 +61,7 @@ func layerOf(pkg string) layer {
 		return model
 	case !isInternal:
 		return tools
-	case slices.Contains([]string{"store", "link", "feed", "presence", "saved", "caches", "inside"}, folder):
+	case slices.Contains([]string{"store", "link", "feed", "presence", "traffic", "saved", "caches", "inside"}, folder):
 		return shared
 	}
 	if grouped, ok := map[string]layer{"registry": registry, "call": call, "config": config, "tool": tools, "test": tests}[folder]; ok {

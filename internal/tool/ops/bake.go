@@ -95,7 +95,7 @@ func (b baker) lackOfCalls(j Judgment) error {
 
 // isFinal reports whether waiting cannot help against err, as it can against an outage of Redis.
 func isFinal(err error) bool {
-	final := []error{rollcall.ErrRejected, rollcall.ErrConflict, rollcall.ErrInvalid, rollcall.ErrClosed, errRetargeted}
+	final := []error{rollcall.ErrRejected, rollcall.ErrConflict, rollcall.ErrInvalid, rollcall.ErrClosed, ErrRetargeted}
 	return slices.ContainsFunc(final, func(kind error) bool { return errors.Is(err, kind) })
 }
 

@@ -20,7 +20,11 @@ type Process struct {
 	Calls     []string            `json:"calls,omitempty"`
 	Aside     []Aside             `json:"aside,omitempty"`
 	Overrides map[string][]string `json:"overrides,omitempty"` // by config, the keys that it takes from its environment
+	Failing   map[string]string   `json:"failing,omitzero"`    // the services that fail most of its recent calls, with a cause
 }
+
+// Reports tells whether a caller says how its calls go. One of the second release does not.
+func (p Process) Reports() bool { return p.Failing != nil }
 
 // Host is the label that every process has.
 func (p Process) Host() string { return p.Labels["host"] }
@@ -39,7 +43,7 @@ func (o Operator) Processes(ctx context.Context) ([]Process, error) {
 	running, err := o.Client.Processes(ctx)
 	processes := []Process{}
 	for _, p := range running {
-		process := Process{ID: p.ID, Labels: p.Labels, Started: p.Started, Serves: p.Serves, Calls: p.Calls, Overrides: p.Overrides}
+		process := Process{ID: p.ID, Labels: p.Labels, Started: p.Started, Serves: p.Serves, Calls: p.Calls, Overrides: p.Overrides, Failing: p.Failing}
 		for _, a := range p.Aside {
 			process.Aside = append(process.Aside, Aside{a.Service, a.ID, a.Reason})
 		}

@@ -118,7 +118,7 @@ func (r canaryRollout) climb(ctx context.Context) (promoted Result, err error) {
 		switch {
 		case err == nil:
 			step++
-		case errors.Is(err, errRetargeted):
+		case errors.Is(err, ErrRetargeted):
 			r.steps.Delayed(err)
 		case errors.Is(err, rollout.ErrNotInEffect): // the targets stopped just before the promotion
 		default:

@@ -31,8 +31,8 @@ type targetWatch struct {
 const mostLoneStops = 2
 
 var (
-	// errRetargeted says that the targets have stopped in good order, so the step must begin again with others.
-	errRetargeted = errors.New("the canary's targets have been replaced, so the step begins again")
+	// ErrRetargeted says that the targets have stopped in good order, so the step must begin again with others.
+	ErrRetargeted = errors.New("the canary's targets have been replaced, so the step begins again")
 
 	errNotReplaced = errors.New("half or more of the canary's targets have stopped")
 )
@@ -90,7 +90,7 @@ func (w *targetWatch) explainStops(stopped []rollcall.BindingStatus, running int
 		delete(w.targets, s.ID)
 	}
 	w.otherStopped = false
-	return errRetargeted
+	return ErrRetargeted
 }
 
 // read brings targets and others up to date. It returns the running bindings, and the targets that are no longer among them.

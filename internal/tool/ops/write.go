@@ -45,7 +45,7 @@ type Result struct {
 	running *rollcall.Canary // before it; nil for none
 	silent  map[string]bool  // by ID, the bindings that were dead, by all signs, before the write
 
-	asideBefore map[instanceName]bool // by any caller, before the first of the Steps
+	judges judges // of StartSteps, which know how calls went before
 }
 
 // plan reads the config and makes the request's change of it.
