@@ -22,13 +22,16 @@ var (
 // ErrChannelDenied means that the Redis user may not use rollcall's channels.
 var ErrChannelDenied = errors.New("the Redis user has no permission (NOPERM) for rollcall's pub/sub channels; its ACL needs &rollcall:* +publish +subscribe")
 
+// ErrReadOnly means that the Redis user may read a config, and not write it.
+const ErrReadOnly = serverError("the Redis user has no permission (NOPERM) to write this config; see rollcall acl --write")
+
 // serverError is an error that a script caught and returned as text.
 type serverError string
 
 func (e serverError) Error() string { return string(e) }
 func (serverError) RedisError()     {}
 
-var refusal = regexp.MustCompile(`<<(format|publish) (.*)>>`)
+var refusal = regexp.MustCompile(`<<(format|publish|readonly) (.*)>>`)
 
 // deniedByACL knows the words of Redis 6.2 and 7.0, and those of later servers.
 var deniedByACL = regexp.MustCompile(`user executing the script can't|ACL failure|NOPERM`)
@@ -41,15 +44,20 @@ func explain(err error) error {
 	switch found := refusal.FindStringSubmatch(err.Error()); {
 	case found != nil && found[1] == "format":
 		return &wire.FormatError{Format: found[2]}
+	case found != nil && found[1] == "readonly":
+		return ErrReadOnly
 	case found != nil && deniedByACL.MatchString(found[2]):
 		return fmt.Errorf("%w: %w", ErrChannelDenied, serverError(found[2]))
 	case found != nil:
 		return fmt.Errorf("PUBLISH failed: %w", serverError(found[2]))
-	case strings.Contains(err.Error(), "OOM command"):
+	case Full(err):
 		return fmt.Errorf("the Redis server is at its maxmemory limit: %w", err)
 	}
 	return err
 }
+
+// Full reports whether err says that Redis is at its maxmemory limit.
+func Full(err error) bool { return Refused(err) && strings.Contains(err.Error(), "OOM command") }
 
 // Refused reports whether err is Redis's answer, as opposed to a failure to get one.
 func Refused(err error) bool {

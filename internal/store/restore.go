@@ -20,16 +20,24 @@ const (
 	writeBackLockKept      = 5 * time.Second
 )
 
+// Merge joins local, an earlier copy, with remote, the config as Redis holds it now. It writes nothing.
+func (s *Store) Merge(ctx context.Context, name string, local, remote *model.Config) (*model.Merge, error) {
+	overwritten, err := s.remembered(ctx, name, model.Doubtful(local, remote))
+	if err != nil {
+		return nil, err
+	}
+	return model.NewMerge(local, remote, overwritten), nil
+}
+
 // Restore writes back what local, an earlier copy, has over remote, the config as
 // Redis holds it now. It returns the result, which is remote itself if that lacked
 // nothing. ErrConflict says to read again: the config has changed since remote
 // was read, or another client is writing it back.
 func (s *Store) Restore(ctx context.Context, name string, local, remote *model.Config) (*model.Config, error) {
-	had, err := s.remembered(ctx, name, model.Doubtful(local, remote))
+	m, err := s.Merge(ctx, name, local, remote)
 	if err != nil {
 		return nil, err
 	}
-	m := model.NewMerge(local, remote, had)
 	if !m.Needed() {
 		return remote, nil
 	}
@@ -81,7 +89,7 @@ func (s *Store) remembered(ctx context.Context, name string, writes []model.Writ
 // lockWriteBack keeps a whole fleet from sending the same large values at once, which
 // Redis would have to buffer.
 func (s *Store) lockWriteBack(ctx context.Context, name string, at Version) error {
-	r, err := s.run(ctx, lockScript, []string{s.key(kindWriteBackLock, name)}, at.String(), s.token, writeBackLockKept.Milliseconds())
+	r, err := s.run(ctx, lockScript, []string{s.key(kindWriteBackLock, name), s.key(KindConfig, name)}, at.String(), s.token, writeBackLockKept.Milliseconds())
 	if err != nil {
 		return err
 	}

@@ -26,15 +26,21 @@ func (s *Store) runConfig(ctx context.Context, script *redis.Script, name, token
 	return s.run(ctx, script, append(keys, ownKeys...), append([]any{token, name, s.Channel(Feed{KindConfig, name})}, args...)...)
 }
 
-// OpenConfig makes sure that a config exists and that secrets are marked. lost
-// says that Redis has just lost it and that a running client is about to write it back.
-func (s *Store) OpenConfig(ctx context.Context, name string, secrets []string) (receipt Receipt, lost bool, err error) {
+// An Opening is what OpenConfig has done and found.
+type Opening struct {
+	Receipt
+	Lost     bool // Redis has just lost the config, and a running client is about to write it back
+	ReadOnly bool // the Redis user may not write it, so nothing was created or marked
+}
+
+// OpenConfig makes sure that a config exists and that secrets are marked.
+func (s *Store) OpenConfig(ctx context.Context, name string, secrets []string) (Opening, error) {
 	r, err := s.runConfig(ctx, openScript, name, NewToken(), nil, arguments(secrets)...)
 	if err != nil {
-		return Receipt{}, false, err
+		return Opening{}, err
 	}
-	receipt, err = r.receipt()
-	return receipt, r.number(3) == 1, err
+	receipt, err := r.receipt()
+	return Opening{Receipt: receipt, Lost: r.number(3) == 1, ReadOnly: r.number(4) == 1}, err
 }
 
 func arguments[T ~string](texts []T) []any {

@@ -24,6 +24,7 @@ type localCopy struct {
 	mu      sync.Mutex
 	readers []reader // replaced, never changed in place
 	owed    *opening // what Open could not do in an outage
+	secrets []string // all that it has known: Redis may lose the schemas that declare them
 
 	// Owned by the feed's goroutine.
 	live     *model.Config // nil until Redis has answered
@@ -80,6 +81,15 @@ func (m *localCopy) createLater(secrets []string) {
 		secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(secrets, m.owed.secrets))))
 	}
 	m.owed = &opening{secrets}
+}
+
+// withSecrets returns state with all the secrets that the copy has known, and remembers state's.
+func (m *localCopy) withSecrets(state *model.Config) *model.Config {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	state = state.WithSecrets(m.secrets)
+	m.secrets = state.SecretKeys()
+	return state
 }
 
 func (*localCopy) Policy() feed.Policy      { return feed.Policy{SelfTimed: true} }
@@ -139,7 +149,7 @@ func (m *localCopy) Load(ctx context.Context, _ store.Version) (store.Version, e
 // in case its connection is dead; later ones leave time for a slow link.
 func (m *localCopy) callTimeout() time.Duration {
 	if m.shown.Load() == nil {
-		return 10 * time.Second // a first load has one attempt
+		return firstLoadTimeout
 	}
 	return m.set.link.CallTimeout() << min(m.failures, 4)
 }
@@ -192,6 +202,7 @@ func (m *localCopy) reconcile(ctx context.Context) error {
 		}
 		merged, err := m.writeBackAll(ctx, remote)
 		if err == nil {
+			m.logLacking(merged)
 			m.live, m.copies = merged, nil
 		}
 		if !errors.Is(err, store.ErrConflict) {
@@ -208,7 +219,7 @@ func (m *localCopy) reconcile(ctx context.Context) error {
 // writeBackAll writes back the live state or, at the start, each fresh saved copy.
 func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*model.Config, error) {
 	if m.live != nil {
-		return m.writeBack(ctx, m.live, remote)
+		return m.writeBack(ctx, m.withSecrets(m.live), remote)
 	}
 	for ; len(m.copies) > 0; m.copies = m.copies[1:] {
 		switch c := m.copies[0]; judge(c.config, remote) {
@@ -232,6 +243,9 @@ func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) 
 	ctx, cancel := context.WithTimeout(ctx, m.callTimeout())
 	defer cancel()
 	merged, err := m.set.store.Restore(ctx, m.name, local, remote)
+	if errors.Is(err, store.ErrReadOnly) {
+		return m.keepInMemory(ctx, local, remote)
+	}
 	switch log := m.set.link.Log; {
 	case err != nil, merged.Revision == remote.Revision:
 	case local.Version.Epoch == remote.Version.Epoch:
@@ -241,4 +255,27 @@ func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) 
 		log.Warn("rollcall: Redis lost a config; wrote it back", "config", m.name, "revision", merged.Revision)
 	}
 	return merged, err
+}
+
+// keepInMemory stands in for a write-back that the Redis user may not make.
+func (m *localCopy) keepInMemory(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
+	merge, err := m.set.store.Merge(ctx, m.name, local, remote)
+	if err != nil {
+		return nil, err
+	}
+	kept := merge.InMemory()
+	// At the start, remote may be the result for another saved copy.
+	kept.Lacking = slices.Compact(slices.Sorted(slices.Values(slices.Concat(kept.Lacking, remote.Lacking))))
+	return kept, nil
+}
+
+func (m *localCopy) logLacking(next *model.Config) {
+	lacked, log := m.live != nil && len(m.live.Lacking) > 0, m.set.link.Log
+	switch lacks := len(next.Lacking) > 0; {
+	case lacks && !lacked:
+		log.Warn("rollcall: Redis has lost values of a config, and this Redis user may not write them back; keeping them in memory",
+			"config", m.name, "count", len(next.Lacking), "keys", next.FirstLacking())
+	case lacked && !lacks:
+		log.Info("rollcall: Redis has all of a config again", "config", m.name)
+	}
 }

@@ -89,13 +89,7 @@ func (o *Optional) retry(err error) {
 func (o *Optional) follow(ctx context.Context) error {
 	s := o.Set
 	if !s.canDoWithoutRedis(o.Name) {
-		// A user who may not read the config finds that out here, and not by subscribing.
-		read := func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // as any first load
-			defer cancel()
-			_, err := s.store.NewConfigReader(o.Name).Read(ctx)
-			return err
-		}
+		read := func(ctx context.Context) error { return s.checkReadable(ctx, o.Name) }
 		var err error
 		if s.dir != nil {
 			err = s.link.Try(ctx, read)
@@ -131,10 +125,10 @@ func (o *Optional) follow(ctx context.Context) error {
 // show needs mu.
 func (o *Optional) show() {
 	state := o.handle.State()
-	if state.Revision > 0 {
+	if len(state.Values) > 0 {
 		o.handle.Accept(state)
 	}
-	if o.shown == nil || o.shown.Tag != state.Tag || o.shown.Version.Epoch != state.Version.Epoch {
+	if o.shown == nil || !o.shown.SameRevision(state) || o.shown.Version.Epoch != state.Version.Epoch {
 		o.shown = state
 		o.Changed(state)
 	}

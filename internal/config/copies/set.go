@@ -6,10 +6,12 @@ package copies
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/feed"
+	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
@@ -48,11 +50,14 @@ func (s *Set) follow(ctx context.Context, name, schema string) (*Handle, error) 
 // Open is Follow for a binding: it first makes sure that the config exists and
 // that schema's secrets are marked. If it goes on through an outage, the local copy
 // does that when Redis is back.
+//
+// A Redis user who may not write the config does neither. Open then fails if there is
+// no config, since it cannot tell a new one from one that Redis has lost.
 func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Handle, error) {
 	secrets := schema.SecretKeys()
-	var receipt store.Receipt
+	var opened store.Opening
 	create := func(ctx context.Context) (err error) {
-		receipt, err = s.create(ctx, name, secrets)
+		opened, err = s.create(ctx, name, secrets)
 		return err
 	}
 	write := s.hub.BeginWrite(feedOf(name))
@@ -64,13 +69,17 @@ func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Hand
 	}
 	outage := errors.Is(err, link.ErrOutage)
 	if err == nil {
-		write.Landed(receipt)
+		write.Landed(opened.Receipt)
 		write.Await(ctx) // a feed that was already running may lag behind
 	} else if !outage {
 		return nil, err
 	}
 
 	h, err := s.follow(ctx, name, schema.ID)
+	if err == nil && opened.ReadOnly && !h.State().Exists() {
+		h.Close()
+		return nil, fmt.Errorf("config %s %w", limits.Quote(name), errMayNotCreate)
+	}
 	if err == nil && outage {
 		h.openedOffline = true
 		h.local.createLater(secrets)
@@ -79,6 +88,21 @@ func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Hand
 	return h, err
 }
 
+var errMayNotCreate = errors.New("is neither in Redis nor saved in a StateDir, and the Redis user may not create it; " +
+	"if it is new, set one of its keys first, and if Redis has lost it, restore it")
+
+// checkReadable lets a user who may not read a config find that out before it subscribes:
+// a denied channel would break the pub/sub connection that all feeds share.
+func (s *Set) checkReadable(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, firstLoadTimeout)
+	defer cancel()
+	_, err := s.store.ReadTag(ctx, name)
+	return err
+}
+
+// firstLoadTimeout bounds each call of a first load, which has one attempt.
+const firstLoadTimeout = 10 * time.Second
+
 func (s *Set) canDoWithoutRedis(name string) bool {
 	return s.dir != nil && (s.hub.Find(feedOf(name)) != nil || len(s.savedSchemas(name)) > 0)
 }
@@ -86,14 +110,14 @@ func (s *Set) canDoWithoutRedis(name string) bool {
 // create makes sure that a config exists and that secrets are marked. If Redis has
 // just lost it, create gives running clients a moment to write it back, so that
 // this process does not start on defaults.
-func (s *Set) create(ctx context.Context, name string, secrets []string) (store.Receipt, error) {
+func (s *Set) create(ctx context.Context, name string, secrets []string) (store.Opening, error) {
 	for start := time.Now(); ; {
-		receipt, lost, err := s.store.OpenConfig(ctx, name, secrets)
-		if err != nil || !lost || time.Since(start) > time.Second {
-			return receipt, err
+		opened, err := s.store.OpenConfig(ctx, name, secrets)
+		if err != nil || !opened.Lost || time.Since(start) > time.Second {
+			return opened, err
 		}
 		if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {
-			return receipt, err
+			return opened, err
 		}
 	}
 }

@@ -19,6 +19,11 @@ import (
 // schemas are read after each state, and before it is sent.
 func Watch[T any](ctx context.Context, s *Set, name string, convert func(*model.Config) T) (<-chan T, error) {
 	wasFollowed := s.hub.Find(feedOf(name)) != nil
+	if !wasFollowed && !s.canDoWithoutRedis(name) {
+		if err := s.checkReadable(ctx, name); err != nil {
+			return nil, err
+		}
+	}
 	h, err := s.Follow(ctx, name)
 	if err != nil {
 		return nil, err
@@ -63,7 +68,6 @@ type watch[T any] struct {
 	mu             sync.Mutex // held during an update, with its call to Redis
 	sent           *model.Config
 	schemasVersion string
-	secrets        []string // all that it has known: Redis may lose the schemas, and have the values written back
 }
 
 func (w *watch[T]) current() T { return w.convert(w.sent) }
@@ -80,7 +84,7 @@ func (w *watch[T]) update(ctx context.Context) {
 	last := w.sent
 	w.sent = state
 	w.handle.Accept(state)
-	if state.Tag != last.Tag || !slices.Equal(state.SecretKeys(), last.SecretKeys()) {
+	if !state.SameRevision(last) || !slices.Equal(state.SecretKeys(), last.SecretKeys()) {
 		w.watchers.Send(w.current)
 	}
 }
@@ -105,7 +109,5 @@ func (w *watch[T]) withSecrets(ctx context.Context, state *model.Config) (_ *mod
 	defer cancel()
 	var schemas []model.Schema
 	schemas, w.schemasVersion, err = w.set.store.ReadSchemas(ctx, w.handle.local.name, w.schemasVersion)
-	state = state.WithSecrets(w.secrets).WithSchemas(schemas)
-	w.secrets = state.SecretKeys()
-	return state, err
+	return w.handle.local.withSecrets(state.WithSchemas(schemas)), err
 }

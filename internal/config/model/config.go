@@ -26,8 +26,11 @@ type Config struct {
 	// Confirmed is when Redis was last known to hold this, on Redis's clock.
 	Confirmed time.Time
 
+	// Lacking are the keys whose values Redis has lost, and that this client may not write back.
+	Lacking []string
+
 	marked   map[string]bool // the keys that the hash marks as secret
-	declared map[string]bool // those that are secret by a schema; never written back
+	declared map[string]bool // those that are secret by a schema alone
 
 	origin   string // the epoch that it first had, if it has been written back to another
 	restored string // the revision that the last write-back made, "0" for none; empty before any
@@ -115,7 +118,8 @@ func (c *Config) WithSecrets(keys []string) *Config {
 // Unless inOrder, the write has an earlier time than one that it replaced, and a
 // write-back should put on record which of them came last.
 func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder bool) {
-	if len(change)%3 != 1 {
+	// An event says what has changed in Redis, which is not enough where Redis has other values.
+	if len(change)%3 != 1 || len(c.Lacking) > 0 {
 		return nil, false
 	}
 	inOrder = true
@@ -144,6 +148,17 @@ func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder
 	}
 	return &next, inOrder
 }
+
+// Exists reports whether the config was ever created, and has not been removed.
+func (c *Config) Exists() bool { return c.firstEpoch() != "" && !c.IsRemoved() }
+
+// SameRevision reports whether both have the same values, from the same revision.
+func (c *Config) SameRevision(other *Config) bool {
+	return c.Tag == other.Tag && slices.Equal(c.Lacking, other.Lacking)
+}
+
+// FirstLacking returns as many of Lacking as a log line or a status names.
+func (c *Config) FirstLacking() []string { return c.Lacking[:min(len(c.Lacking), 10)] }
 
 // RemovedSince reports whether the config was removed after an earlier copy was made.
 func (c *Config) RemovedSince(earlier *Config) bool { return c.removed > earlier.removed }

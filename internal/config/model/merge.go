@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 
 	"github.com/rollcall/rollcall/internal/wire"
 )
@@ -37,8 +39,9 @@ func NewMerge(local, remote *Config, overwritten map[Write]bool) *Merge {
 	merged.Values, merged.marked = maps.Clone(remote.Values), maps.Clone(remote.marked)
 	maps.Copy(merged.marked, local.marked)
 	merged.removed = max(local.removed, remote.removed)
-	if !sameEpoch(local, remote) && remote.origin == "" {
-		merged.origin = local.firstEpoch()
+	if !sameEpoch(local, remote) {
+		merged.origin = cmp.Or(remote.origin, local.firstEpoch())
+		maps.Copy(merged.marked, local.declared) // the schemas were lost too, and may never return
 	}
 	m := &Merge{local: local, remote: remote, merged: &merged}
 
@@ -123,4 +126,21 @@ func (m *Merge) Needed() bool {
 	merged, remote := m.merged, m.remote
 	return len(m.changed) > 0 || merged.Revision != remote.Revision || len(merged.marked) > len(remote.marked) ||
 		merged.origin != remote.origin || merged.removed != remote.removed
+}
+
+// Lacking returns, sorted, the keys to which the merge gives another value than Redis has.
+func (m *Merge) Lacking() []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(m.changed)), func(key string) bool {
+		mine, theirs := m.merged.Values[key], m.remote.Values[key]
+		return mine.IsSet == theirs.IsSet && mine.Text == theirs.Text
+	})
+}
+
+// InMemory returns the result for a client that may not write it back. It has the merged
+// values under Redis's version, revision and tag, by which writers wait for the client.
+func (m *Merge) InMemory() *Config {
+	kept := *m.merged
+	kept.Revision, kept.origin = m.remote.Revision, cmp.Or(kept.origin, m.local.origin)
+	kept.Lacking = m.Lacking()
+	return &kept
 }

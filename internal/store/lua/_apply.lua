@@ -11,6 +11,8 @@
 local EVENT_BYTES = 65536 -- a larger change is fetched, not sent
 local WRITES_KEPT = 10000
 
+requireWriter(config)
+
 local extra = items(ARGV[9])
 
 -- The change: each key, and its new value or false.

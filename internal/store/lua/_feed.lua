@@ -20,6 +20,17 @@ local function attempt(fn, ...)
   return {'error', type(result) == 'table' and result.err or tostring(result)}
 end
 
+-- Whether the Redis user may run a command. Only Redis 7 and later can tell, and only
+-- they have users who may read a key and not write it.
+local function allowed(...)
+  return not redis.acl_check_cmd or redis.acl_check_cmd(...)
+end
+
+-- Ends the script unless the Redis user may write a config's hash.
+local function requireWriter(config)
+  if not allowed('HSET', config, 'v', '') then refuse('readonly ') end
+end
+
 -- Redis's clock: milliseconds as a number, and microseconds as text.
 local function clock()
   local t = redis.call('TIME')

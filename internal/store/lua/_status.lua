@@ -37,7 +37,7 @@ local function report(brief, now, deadline, configs, declarations, statuses, nam
     if not overtaken then redis.call('HSET', statuses, id, deadline .. ' ' .. seq .. ' ' .. status) end
     if brief then return {'ok'} end
   end
-  redis.call('SADD', configs, name)
+  if allowed('SADD', configs, name) then redis.call('SADD', configs, name) end
   if declaration ~= '' then
     local token, text = string.match(declaration, '^(%w+) (.*)$')
     forgetUnused(declarations, now)

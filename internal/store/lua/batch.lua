@@ -25,7 +25,7 @@ end
 -- As admit does, so that all of this goes on while Redis is full. SREM and ZREM of
 -- nothing change nothing. Even with nothing to renew, this shows a demoted master.
 local admitted
-if leases == 0 and statuses > 0 then
+if leases == 0 and statuses > 0 and allowed('SREM', KEYS[2], '') then
   admitted = redis.pcall('SREM', KEYS[2], '')
 else
   admitted = redis.pcall('ZREM', index, '')

@@ -3,6 +3,7 @@
 -- ARGV, after the first three: its ID.
 -- Returns {'ok', version, event or ''} if it was running, or else {'canary ended'}.
 
+requireWriter(config)
 if isRetry() then return {'ok', before, ''} end
 if markedID ~= ARGV[4] then return {'canary ended'} end
 

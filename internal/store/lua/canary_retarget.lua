@@ -4,6 +4,7 @@
 --       the chosen processes, packed.
 -- Returns {'ok', version, event or ''}, {'canary ended'} or {'conflict'}.
 
+requireWriter(config)
 if isRetry() then return {'ok', before, ''} end
 if not running(ARGV[4]) then return {'canary ended'} end
 if mark ~= ARGV[5] then return {'conflict'} end

@@ -20,7 +20,7 @@ end
 local value = redis.call('HGET', config, 'k:' .. key)
 local function slice(first, count) return string.sub(value, first * length + 1, (first + count) * length) end
 
-local stored = pcall(function()
+local stored = allowed('HSET', chunks, 'of:', '') and pcall(function()
   local isNew = redis.call('HLEN', chunks) == 0
   redis.call('HSET', chunks, 'of:' .. key, label)
   if isNew then redis.call('PEXPIRE', chunks, ARGV[6]) end -- never renewed, or old chunks would pile up
@@ -31,6 +31,6 @@ local stored = pcall(function()
   end
   while redis.call('HDEL', chunks, n .. ':' .. key) == 1 do n = n + 1 end -- of a longer value
 end)
--- A Redis that is full or takes no writes keeps no chunks. Each call then passes
--- the whole value through Lua, so it returns several chunks at once.
+-- No chunks are kept if Redis is full or takes no writes, or for a user who may only read.
+-- Each call then passes the whole value through Lua, so it returns several chunks at once.
 return {'ok', slice(wanted, stored and 1 or 8)}

@@ -1,7 +1,8 @@
--- Makes sure that a config exists and that the given keys are marked secret.
+-- Makes sure that a config exists and that the given keys are marked secret,
+-- if the Redis user may write it.
 --
 -- ARGV, after the first three: the secret keys.
--- Returns {'ok', version, event or '', 1 if a write-back is expected}.
+-- Returns {'ok', version, event or '', 1 if a write-back is expected, 1 if the user may not write}.
 
 local marks = {}
 for i = 4, #ARGV do
@@ -12,10 +13,11 @@ for i = 4, #ARGV do
 end
 
 local version, event = before, ''
-if before == '' or #marks > 0 then
+local mayWrite = allowed('HSET', config, 'v', '')
+if mayWrite and (before == '' or #marks > 0) then
   admit(writes, true)
   version, event = after, announce('', marks)
 end
 
 local loss = redis.call('HMGET', config, 'lost', 'restored')
-return {'ok', version, event, (count(loss[1]) > now and not loss[2]) and 1 or 0}
+return {'ok', version, event, (count(loss[1]) > now and not loss[2]) and 1 or 0, mayWrite and 0 or 1}

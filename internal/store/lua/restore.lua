@@ -8,6 +8,7 @@
 --       with its size.
 -- Returns {'ok', version} or {'conflict'}.
 
+requireWriter(config)
 if before ~= ARGV[4] then return {'conflict'} end
 
 local span = historySpan()
