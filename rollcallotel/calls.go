@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	serviceKey  = attribute.Key("rollcall.service.name") // the conventions have no stable name for a peer service
-	outcomeKey  = attribute.Key("rollcall.call.outcome")
-	instanceKey = attribute.Key("rollcall.instance.id")
-	durationKey = attribute.Key("rollcall.call.duration")
+	serviceKey      = attribute.Key("rollcall.service.name") // the conventions have no stable name for a peer service
+	outcomeKey      = attribute.Key("rollcall.call.outcome")
+	attemptKey      = attribute.Key("rollcall.call.attempt")
+	routeTimeoutKey = attribute.Key("rollcall.route.timeout")
+	instanceKey     = attribute.Key("rollcall.instance.id")
+	durationKey     = attribute.Key("rollcall.call.duration")
 )
 
 // buckets are those that the conventions advise for RPC.
@@ -27,28 +29,43 @@ var buckets = []float64{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.0
 
 // A series is the attributes of an attempt that a metric may have.
 type series struct {
-	service   string
-	outcome   string
-	errorType string // empty unless it failed
+	service      string
+	outcome      string
+	errorType    string // empty unless it failed
+	attempt      string // empty for a call's first
+	routeTimeout bool
 }
 
+const canceled = "canceled"
+
 func seriesOf(call rollcall.Call) series {
-	failed := func(errorType string) series { return series{call.Instance.Service, "failed", errorType} }
-	switch err := call.Err; {
-	case err == nil:
-		return series{service: call.Instance.Service, outcome: "ok"}
-	case errors.Is(err, rollcall.ErrAbandoned): // which also matches Canceled
-		return failed("abandoned")
-	case errors.Is(err, context.Canceled):
-		return series{service: call.Instance.Service, outcome: "canceled"}
-	case errors.Is(err, rollcall.ErrUnreachable):
-		return failed("unreachable")
-	case errors.Is(err, rollcall.ErrInternal):
-		return failed("internal")
-	case isTimeout(err):
-		return failed("timeout")
+	s := series{service: call.Instance.Service, routeTimeout: call.RouteTimeout}
+	s.outcome, s.errorType = outcomeOf(call.Err)
+	switch {
+	case call.Hedge:
+		s.attempt = "hedge"
+	case call.Retry:
+		s.attempt = "retry"
 	}
-	return failed(semconv.ErrorTypeOther.Value.AsString())
+	return s
+}
+
+func outcomeOf(err error) (outcome, errorType string) {
+	switch {
+	case err == nil:
+		return "ok", ""
+	case errors.Is(err, rollcall.ErrAbandoned): // which also matches Canceled
+		return "failed", "abandoned"
+	case errors.Is(err, context.Canceled):
+		return canceled, ""
+	case errors.Is(err, rollcall.ErrUnreachable):
+		return "failed", "unreachable"
+	case errors.Is(err, rollcall.ErrInternal):
+		return "failed", "internal"
+	case isTimeout(err):
+		return "failed", "timeout"
+	}
+	return "failed", semconv.ErrorTypeOther.Value.AsString()
 }
 
 func isTimeout(err error) bool {
@@ -60,6 +77,12 @@ func (s series) attributes() []attribute.KeyValue {
 	attributes := []attribute.KeyValue{serviceKey.String(s.service), outcomeKey.String(s.outcome)}
 	if s.errorType != "" {
 		attributes = append(attributes, semconv.ErrorTypeKey.String(s.errorType))
+	}
+	if s.attempt != "" {
+		attributes = append(attributes, attemptKey.String(s.attempt))
+	}
+	if s.routeTimeout {
+		attributes = append(attributes, routeTimeoutKey.Bool(true))
 	}
 	return attributes
 }
@@ -98,5 +121,7 @@ func annotate(span trace.Span, call rollcall.Call, s series) {
 		attributes = append(attributes, semconv.ServerAddress(host), semconv.ServerPort(number))
 	}
 	span.AddEvent("rollcall.attempt", trace.WithAttributes(attributes...))
-	span.SetAttributes(id)
+	if s.outcome != canceled { // the loser of a hedge may end after the winner
+		span.SetAttributes(id)
+	}
 }

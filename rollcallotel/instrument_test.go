@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -178,6 +179,50 @@ func TestCallsAreCountedByOutcome(t *testing.T) {
 	})
 	late := rollcall.Call{Err: errors.Join(context.Canceled, rollcall.ErrAbandoned)}
 	assert.Equal(t, series{outcome: "failed", errorType: "abandoned"}, seriesOf(late))
+}
+
+func TestRetriesHedgesAndTimeoutsHaveSeriesOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	const ok, failed = "rollcall.call.outcome=ok,rollcall.service.name=pay", "rollcall.call.outcome=failed,"
+	for _, c := range []struct {
+		setting, value string
+		clientTimeout  time.Duration
+		series         string
+	}{
+		{"retries", "1", 0, "rollcall.call.attempt=retry," + ok},
+		{"hedge", "1ms", 0, "rollcall.call.attempt=hedge," + ok},
+		{"timeout", "200ms", 0, "error.type=timeout," + failed + "rollcall.route.timeout=true,rollcall.service.name=pay"},
+		{"timeout", "off", time.Second, "error.type=timeout," + failed + "rollcall.service.name=pay"},
+	} {
+		n, b := instrumented(t)
+		require.NoError(t, n.Config(rollcall.RoutesConfig).Set(t.Context(), "pay."+c.setting, c.value))
+		var requests atomic.Int32
+		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case requests.Add(1) > 1:
+			case c.setting == "retries":
+				w.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				<-r.Context().Done()
+			}
+		}))
+		t.Cleanup(web.Close)
+		for _, id := range []string{"a", "b"} {
+			n.Must(rollcall.Instance{Service: "pay", ID: id, Addr: web.Listener.Addr().String()})
+		}
+		n.Sees("pay", "a", "b")
+		client := &http.Client{Transport: n.Transport(nil), Timeout: c.clientTimeout}
+		redistest.Until(t, c.series, func() bool { // the hedge may reach the server first
+			requests.Store(0)
+			if resp, err := client.Get("http://pay/"); err == nil {
+				require.NoError(t, resp.Body.Close())
+			}
+			return b.collect()["rollcall.call.duration "+c.series] > 0
+		})
+		if c.setting != "retries" {
+			assert.NotContains(t, b.collect(), failedCalls("_OTHER"))
+		}
+	}
 }
 
 func TestEachAttemptIsOnTheSpanOfAnHTTPClient(t *testing.T) {

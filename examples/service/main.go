@@ -65,10 +65,13 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	app := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		now := settings.Get() // one snapshot for the whole request
 		_, _ = fmt.Fprintf(w, "timeout %v, downgrade %v\n", now.Timeout, now.Downgrade)
-	})}
+	})
+	// With Handler, calls meant for an earlier owner of this address do not run here,
+	// and callers keep calling if only the way to Redis is lost.
+	server := &http.Server{Handler: rc.Handler(app), ReadHeaderTimeout: 5 * time.Second}
 
 	// Listen before registering, so that the first caller finds the port open.
 	// For callers on other machines, set ADDR=:8080.
