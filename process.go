@@ -23,6 +23,10 @@ type Process struct {
 	// Failing has the services that fail most of its recent calls, each with a short cause.
 	// It is nil if the process calls none, or is of the second release, which does not say.
 	Failing map[string]string
+
+	// Lapsed has, by service, the IDs of instances that it goes on calling although their
+	// leases have lapsed. See [Client.Handler].
+	Lapsed map[string][]string
 }
 
 // An Aside is an instance that a process has set aside.
@@ -41,7 +45,7 @@ func (c *Client) Processes(ctx context.Context) ([]Process, error) {
 	}
 	processes := make([]Process, len(records))
 	for i, r := range records {
-		processes[i] = Process{ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls, Overrides: r.Overrides, Failing: r.Failing}
+		processes[i] = Process{ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls, Overrides: r.Overrides, Lapsed: r.Lapsed, Failing: r.Failing}
 		for _, aside := range r.Aside {
 			processes[i].Aside = append(processes[i].Aside, Aside(aside))
 		}
