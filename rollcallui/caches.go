@@ -3,7 +3,6 @@ package rollcallui
 import (
 	"context"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/limits"
@@ -15,13 +14,29 @@ func cachesPage(v *visit) (any, error) {
 	return nil, nil
 }
 
-func (c *console) invalidate(ctx context.Context, form url.Values, _ user) (outcome, error) {
+func (c *console) invalidate(ctx context.Context, form submission) (outcome, error) {
 	cache := strings.TrimSpace(form.Get("cache"))
-	if form.Get("do") == "all" {
-		return outcome{Toast: "Every process drops all of " + cache + "."}, c.rc.InvalidateAll(ctx, cache)
+	if cache == "" {
+		return outcome{}, failure(http.StatusBadRequest, "name the cache")
 	}
-	var keys []string
-	for line := range strings.Lines(form.Get("keys")) {
+	keys, what := keysIn(form.Get("keys")), "all of "+short(cache)
+	switch {
+	case form.Get("do") == "all":
+		keys = nil
+		if err := form.confirm("Every process will drop "+what+", and fill it again from its source.", "Clear it"); err != nil {
+			return outcome{}, err
+		}
+	case len(keys) == 0:
+		return outcome{}, failure(http.StatusBadRequest, "give a key on each line, or clear the whole cache")
+	default:
+		what = count(len(keys), "key", "keys") + " of " + short(cache)
+	}
+	err := c.attempt(ctx, func() error { return c.op.Invalidate(ctx, cache, keys) })
+	return outcome{Toast: "Sent: every process that has this cache drops " + what + "."}, err
+}
+
+func keysIn(text string) (keys []string) {
+	for line := range strings.Lines(text) {
 		if key := strings.TrimSpace(line); key != "" {
 			keys = append(keys, key)
 		}
@@ -29,8 +44,5 @@ func (c *console) invalidate(ctx context.Context, form url.Values, _ user) (outc
 			break // Invalidate will refuse them
 		}
 	}
-	if len(keys) == 0 {
-		return outcome{}, failure(http.StatusBadRequest, "give a key on each line, or clear the whole cache")
-	}
-	return outcome{Toast: "Every process drops " + count(len(keys), "key", "keys") + " of " + cache + "."}, c.rc.Invalidate(ctx, cache, keys...)
+	return keys
 }

@@ -39,7 +39,8 @@ const (
 	maxMapBoxes = 60
 
 	narrowestBox, widestBox = 150, 250
-	boxHeight               = 46
+	boxHeight, boxPadding   = 46, 24
+	letterWidth, lineHeight = 8, 17
 	columnGap, rowGap       = 52, 16
 	passHeight              = 6
 	mapMargin               = 8
@@ -130,22 +131,25 @@ func columnsOf(calls []call) map[string]int {
 	return columns
 }
 
-// need estimates the width of the box's name. Most letters that take three bytes are East Asian, and wide.
-func (b *box) need() int {
-	width := 20
+// nameWidth estimates the width of the box's name, which is in a font of fixed width.
+// Most letters that take three bytes are East Asian, and twice as wide.
+func (b *box) nameWidth() (width int) {
 	if b.Row != nil {
-		for _, r := range b.Row.Name {
-			width += 8 * ((utf8.RuneLen(r) + 1) / 2)
+		for _, r := range visible(b.Row.Name) {
+			width += letterWidth * ((utf8.RuneLen(r) + 1) / 2)
 		}
 	}
-	return min(max(width, narrowestBox), widestBox)
+	return width
 }
 
+func (b *box) need() int { return min(max(b.nameWidth()+boxPadding, narrowestBox), widestBox) }
+
+// Height has room for all the lines of a long name.
 func (b *box) Height() int {
 	if b.Row == nil {
 		return passHeight
 	}
-	return boxHeight
+	return boxHeight + b.nameWidth()/(widestBox-boxPadding-letterWidth)*lineHeight
 }
 
 func (b *box) middle() int { return b.Y + b.Height()/2 }

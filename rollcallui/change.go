@@ -6,95 +6,84 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
-// requestOf reads a draft's form. The names of a field's controls end in its key.
-func requestOf(form url.Values, who user) (ops.Request, error) {
-	req := ops.Request{Config: form.Get("config"), Author: who.Name, Comment: strings.TrimSpace(form.Get("comment"))}
-	if form.Has("rollback") {
-		revision, err := strconv.ParseInt(form.Get("rollback"), 10, 64)
-		if err != nil {
-			return req, failure(http.StatusBadRequest, "%s is not a revision's number", limits.Quote(form.Get("rollback")))
-		}
-		req.Edit = ops.Rollback(revision)
-		return req, nil
-	}
-	set, unset := map[string]string{}, []string(nil)
-	for _, key := range form["key"] {
-		switch value := form.Get("value:" + key); {
-		case form.Has("unset:" + key):
-			unset = append(unset, key)
-		case form.Has("crlf:" + key):
-			set[key] = strings.ReplaceAll(value, "\n", "\r\n")
-		case form.Has("value:" + key):
-			set[key] = value
-		case form.Get("secret:"+key) != "":
-			set[key] = form.Get("secret:" + key)
-		}
-		if form.Has("mark:" + key) {
-			req.Secrets = append(req.Secrets, key)
-		}
-	}
-	req.Edit = ops.Assign(set, unset)
-	return req, nil
-}
-
 // change reviews a draft, or writes one that has been reviewed, to all or to a canary.
-func (c *console) change(ctx context.Context, form url.Values, who user) (outcome, error) {
-	req, err := requestOf(form, who)
+func (c *console) change(ctx context.Context, form submission) (outcome, error) {
+	e, err := editOf(form)
 	if err != nil {
 		return outcome{}, err
 	}
 	do := form.Get("do")
 	if do != "write" && do != "canary" {
-		return c.review(ctx, req, form, nil)
+		return c.review(ctx, e, form, nil)
 	}
-	if req.IfVersion = form.Get("version"); req.IfVersion == "" {
+	version, mayEnd, _ := strings.Cut(form.Get("version"), endsCanary)
+	if e.IfVersion = version; version == "" {
 		return outcome{}, failure(http.StatusBadRequest, "review the change first")
 	}
-	done, err := c.write(ctx, req, do == "canary", form.Get("target"))
-	if errors.Is(err, rollcall.ErrConflict) || errors.Is(err, rollcall.ErrRejected) {
-		return c.review(ctx, req, form, err)
+	defer c.source.forgetUnmasked(e.Request)
+	done := outcome{Go: link("config", "name", e.Config)}
+	if do == "canary" {
+		done.Toast, err = c.startCanary(ctx, e.Request, form.Get("target"))
+	} else {
+		done.Toast, err = c.write(ctx, e.Request, mayEnd)
 	}
-	done.Go = link("config", "name", req.Config)
+	if errors.Is(err, rollcall.ErrConflict) || errors.Is(err, rollcall.ErrRejected) {
+		return c.review(ctx, e, form, err)
+	}
 	return done, err
 }
 
-func (c *console) write(ctx context.Context, req ops.Request, asCanary bool, target string) (outcome, error) {
-	defer c.source.forgetUnmasked(req)
-	if !asCanary {
-		result, err := c.op.Write(ctx, req)
-		if !result.Written {
-			return outcome{Toast: "Done; no value changed."}, err
+// endsCanary joins a review's version to the ID of the canary whose end the review announced.
+const endsCanary = ";ends="
+
+func (c *console) write(ctx context.Context, req ops.Request, mayEnd string) (toast string, err error) {
+	var result ops.Result
+	err = c.attempt(ctx, func() (err error) {
+		result, err = c.op.WriteReviewed(ctx, req, mayEnd)
+		return err
+	})
+	if errors.Is(err, errUnanswered) {
+		if revision, found := c.findWritten(ctx, req); found {
+			return fmt.Sprintf("Redis's answer was lost, but this is written: revision %d has it.", revision), nil
 		}
-		return outcome{Toast: fmt.Sprintf("Wrote revision %d.", result.Revision)}, err
 	}
-	parsed, err := ops.ParseTarget(target)
-	if err == nil {
-		_, err = c.op.StartCanary(ctx, req, parsed)
+	if !result.Written {
+		return "Done; no value changed.", err
 	}
-	return outcome{Toast: "The canary has started."}, err
+	return fmt.Sprintf("Wrote revision %d.", result.Revision), err
+}
+
+// findWritten looks whether the config has all that req asks for. If it has not, the write may still be on its way.
+func (c *console) findWritten(ctx context.Context, req ops.Request) (revision int64, found bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	req.IfVersion, req.Force = "", true // so that no process is asked
+	left, err := c.op.Preview(ctx, req)
+	return left.Revision, err == nil && len(left.Changes)+len(req.Secrets) == 0
 }
 
 // A review is what a draft would do, and what the running processes say of it.
 type review struct {
-	Version   string   // that a write must still find
-	Overtaken []string // keys that someone else has written since their fields were opened
-	Changes   excerpt[difference]
-	Secrets   []string // keys to be marked
+	Version    string   // that a write must still find
+	Overtaken  []string // keys that someone else has written since their fields were opened
+	Undeclared []string // keys that a rollback leaves out
+	Changes    excerpt[difference]
+	Secrets    []string // keys to be marked
 
 	Refused                  bool
 	Asked, Accepting, Silent int
 	Refusals, Warnings       []remark
 	CanaryRuns, EndsCanary   bool
+	MayTry                   bool // the user may start a canary
 }
 
 // A remark is one text of the verdicts, with those who gave it.
@@ -113,26 +102,28 @@ func noted(remarks []remark, text, host string) []remark {
 }
 
 // review also follows a write that has failed with cause, against the config as it is now.
-func (c *console) review(ctx context.Context, req ops.Request, form url.Values, cause error) (outcome, error) {
-	state, err := c.rc.Config(req.Config).Read(ctx)
+func (c *console) review(ctx context.Context, e *edit, form submission, cause error) (outcome, error) {
+	state, err := c.rc.Config(e.Config).Read(ctx)
 	if err != nil {
 		return outcome{}, err
 	}
-	req.IfVersion = state.Version
-	result, err := c.op.Preview(ctx, req)
-	r := review{Version: state.Version, Secrets: req.Secrets, Refused: errors.Is(err, rollcall.ErrRejected)}
+	e.IfVersion = state.Version
+	result, err := c.op.Preview(ctx, e.Request)
+	r := review{
+		Version: state.Version, Undeclared: e.undeclared, Secrets: e.Secrets, Refused: errors.Is(err, rollcall.ErrRejected),
+		CanaryRuns: result.RunningCanary() != "", EndsCanary: result.EndsCanary, MayTry: form.who.MayWriteConfig(e.Config),
+	}
 	if err != nil && !r.Refused {
 		return outcome{}, err
 	}
-	r.Changes = differences(result.Changes, c.op.ConfigOf(state).Entries)
-	for _, key := range form["key"] {
-		if form.Get("seen:"+key) != strconv.FormatInt(state.Entries[key].Revision, 10) {
-			r.Overtaken = append(r.Overtaken, key)
-		}
+	if r.EndsCanary {
+		r.Version += endsCanary + result.RunningCanary()
 	}
+	r.Changes.Shown = differences(result.Changes, c.op.ConfigOf(state).Entries, inFull)
+	r.Overtaken = where(e.open, func(key string) bool {
+		return e.changes(key) && form.Get("seen:"+key) != strconv.FormatInt(state.Entries[key].Revision, 10)
+	})
 	r.tally(result.Verdicts)
-	running, _ := c.rc.Config(req.Config).Canary(ctx) // only to leave out a button
-	r.CanaryRuns, r.EndsCanary = running != nil, result.EndsCanary
 
 	if r.Refused {
 		err = failure(http.StatusUnprocessableEntity, "a running process refuses this change, so it cannot be written")
@@ -158,28 +149,4 @@ func (r *review) tally(verdicts []ops.Verdict) {
 			r.Warnings = noted(r.Warnings, warning, host)
 		}
 	}
-}
-
-// steerCanary promotes, aborts or retargets the canary that the page showed, and no other.
-func (c *console) steerCanary(ctx context.Context, form url.Values, _ user) (outcome, error) {
-	name, id := form.Get("config"), form.Get("canary")
-	if id == "" {
-		return outcome{}, failure(http.StatusBadRequest, "name the canary")
-	}
-	switch form.Get("do") {
-	case "promote":
-		result, err := c.op.Promote(ctx, name, id)
-		toast := fmt.Sprintf("Promoted, as revision %d.", result.Revision)
-		if len(result.Lapsed) > 0 {
-			toast += fmt.Sprintf(" %d of its targets had stopped reporting, and may have crashed.", len(result.Lapsed))
-		}
-		return outcome{Toast: toast}, err
-	case "abort":
-		return outcome{Toast: "Aborted: every process goes back to the stable values."}, c.op.Abort(ctx, name, id)
-	}
-	target, err := ops.ParseTarget(form.Get("target"))
-	if err == nil {
-		err = c.op.Retarget(ctx, name, id, target)
-	}
-	return outcome{Toast: "The canary now goes to " + target.String() + "."}, err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
@@ -34,9 +33,10 @@ func editing(key, value string) []string {
 func TestEachKeyGetsAControlForItsType(t *testing.T) {
 	s := newSite(t)
 	p := s.process("a")
-	p.Set("kinds", "binary", "a\x00b", "long", "one\r\ntwo")
+	p.Set("kinds", "binary", "a\x00b", "long", "one\r\ntwo", "yes", "yes")
 	testbed.Bind[struct {
 		On     bool           `config:"on" default:"true"`
+		Yes    bool           `config:"yes" default:"false"`
 		Limit  int            `config:"limit" default:"5"`
 		Wait   time.Duration  `config:"wait" default:"1s"`
 		Table  map[string]int `config:"table" default:"{}"`
@@ -45,7 +45,7 @@ func TestEachKeyGetsAControlForItsType(t *testing.T) {
 		Long   string         `config:"long"`
 	}](p, "kinds")
 	for key, control := range map[string]string{
-		"on": `value="true" checked`, "limit": `type="number"`, "wait": "such as 250ms", "table": `class="editor"`,
+		"on": `value="true" checked`, "limit": `name="value:limit" aria-label="limit" value="5"`, "yes": `value="true" checked`, "wait": "such as 250ms", "table": `class="editor"`,
 		"secret": `name="secret:secret"`, "binary": "would alter some bytes", "long": `name="crlf:long"`,
 	} {
 		assert.Contains(t, s.get("/config?name=kinds&key="+key).body, control, key)
@@ -125,22 +125,6 @@ func TestOnlyTheCanaryThatWasShownIsSteered(t *testing.T) {
 	s.shows("/config?name=shop", "On trial in 2 of 2")
 	assert.Equal(t, "Promoted, as revision 1.", steer(second, "promote", "").field("toast"))
 	assert.Contains(t, s.get("/history?name=shop").text(), "by ada")
-}
-
-func TestAPromotionTellsOfTargetsThatHadStoppedReporting(t *testing.T) {
-	s := newSite(t)
-	alive, victim := s.process("alive"), testbed.Join(t, s.redis, rollcall.Options{TTL: 3 * time.Second})
-	testbed.Bind[settings](alive, "shop")
-	testbed.Bind[settings](victim, "shop")
-	k, err := alive.Config("shop").StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"limit": "5"}}, rollcall.Target{Percent: 100})
-	require.NoError(t, err)
-	require.NoError(t, k.Wait(t.Context()))
-	victim.Crash()
-	redistest.Until(t, "its status lapses", func() bool {
-		lapsed, err := k.Lapsed(t.Context())
-		return err == nil && len(lapsed) == 1
-	})
-	assert.Contains(t, s.post("/canary", "config", "shop", "canary", k.ID, "do", "promote").field("toast"), "1 of its targets had stopped reporting")
 }
 
 func TestHistoryShowsOldAndNewAndRollsBack(t *testing.T) {

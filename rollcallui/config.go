@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/tool/ops"
@@ -79,8 +81,15 @@ type keyRow struct {
 	Overridden int // in so many processes
 }
 
+var errNoName = failure(http.StatusBadRequest, "a config needs a name that is more than spaces")
+
 func configPage(v *visit) (any, error) {
 	name := v.query.Get("name")
+	if v.query.Has("new") {
+		if name = strings.TrimSpace(name); name == "" { // it was typed
+			return nil, errNoName
+		}
+	}
 	view := configView{Name: name}
 	config, err := lookLarge(v, &v.configs, name)
 	if view.IsNew = errors.Is(err, ops.ErrNotFound) && v.query.Has("new"); err != nil && !view.IsNew {
@@ -94,7 +103,8 @@ func configPage(v *visit) (any, error) {
 		for _, change := range config.Canary.Changes {
 			onCanary[change.Key] = true
 		}
-		view.Changes = differences(config.Canary.Changes, config.Entries)
+		shown := first(keysShown, config.Canary.Changes)
+		view.Changes = excerpt[difference]{differences(shown.Shown, config.Entries, abridged), shown.More}
 	}
 	var rows []keyRow
 	for _, key := range slices.Sorted(maps.Keys(config.Entries)) {
@@ -109,7 +119,7 @@ func configPage(v *visit) (any, error) {
 	}
 	view.Statuses = first(statusesShown, slices.SortedStableFunc(slices.Values(r.Statuses), byConcern))
 	if !v.streaming {
-		view.Draft = draftOf(v.query, config)
+		view.Draft = draftOf(v.query, config, func(key string) bool { return v.who.MayWriteKey(name, key) })
 	}
 	return view, nil
 }

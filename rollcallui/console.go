@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall"
@@ -58,6 +59,8 @@ type console struct {
 	origins http.CrossOriginProtection
 	streams slots
 	waits   slots
+
+	draining sync.Mutex // held from the look at what a drain would leave until it is made
 }
 
 // New returns the console and its API for rc's namespace. It does no I/O.
@@ -76,13 +79,14 @@ func New(rc *rollcall.Client, opts Options) http.Handler {
 	// Pages lie side by side, so that one relative link holds on all of them under
 	// any prefix. Names go in the query, where "/" and ".." mean nothing.
 	for route, p := range map[string]page{
-		"{$}":       {"overview", "overview", overviewPage},
-		"service":   {"service", "overview", servicePage},
-		"configs":   {"configs", "configs", configsPage},
-		"config":    {"config", "configs", configPage},
-		"history":   {"history", "configs", historyPage},
-		"processes": {"processes", "processes", processesPage},
-		"caches":    {"caches", "caches", cachesPage},
+		"{$}":        {"overview", "overview", overviewPage},
+		"service":    {"service", "overview", servicePage},
+		"configs":    {"configs", "configs", configsPage},
+		"config":     {"config", "configs", configPage},
+		"history":    {"history", "configs", historyPage},
+		"difference": {"difference", "configs", differencePage},
+		"processes":  {"processes", "processes", processesPage},
+		"caches":     {"caches", "caches", cachesPage},
 	} {
 		c.routes.Handle("GET /"+route, c.servePage(p))
 		c.routes.Handle("GET /events/"+route, c.serveStream(p))
@@ -103,6 +107,7 @@ func New(rc *rollcall.Client, opts Options) http.Handler {
 		c.routes.Handle(pattern, endpoint(route.serve))
 	}
 	c.routes.Handle("/api/", endpoint(noSuchRoute))
+	c.routes.HandleFunc("/", noSuchPage)
 	return c
 }
 

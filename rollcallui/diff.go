@@ -1,168 +1,120 @@
 package rollcallui
 
 import (
-	"bytes"
-	"encoding/json"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
-// A difference is what a change does to one key, cut down to what a page shows.
-type difference struct {
-	Key      string
-	Old, New string // for short values; empty for one that is not set
-	Default  string // what holds while the key is not set; empty if none is known
-	Lines    []diffLine
-}
-
+// A diffLine is one row of a difference: a line, or a stretch of a long one.
 type diffLine struct {
-	Kind   string // "same", "removed", "added" or "gap"
-	Number int
+	Kind   lineKind
+	Number int // of the line
 	Text   string
 }
 
+// A lineKind is also the class of its row.
+type lineKind string
+
 const (
-	diffContext  = 2
-	maxDiffLines = 200
-	maxLineRunes = 240
+	same    lineKind = "same"
+	removed lineKind = "removed"
+	added   lineKind = "added"
+	gap     lineKind = "gap"
 )
 
-// differences takes the defaults from entries, which may be nil.
-func differences(changes []ops.Difference, entries map[string]ops.Entry) excerpt[difference] {
-	const most = 50
-	shown := excerpt[difference]{More: max(len(changes)-most, 0)}
-	for _, change := range changes[:len(changes)-shown.More] {
-		d := differenceOf(change)
-		if e := entries[change.Key]; e.Default != "" && !e.Secret {
-			d.Default = brief(e.Default)
-		}
-		shown.Shown = append(shown.Shown, d)
-	}
-	return shown
+const (
+	diffContext  = 2   // items around a change
+	longestLine  = 120 // bytes; a longer one is compared item by item
+	longestRow   = 480
+	nearestMatch = 200 // how many items ahead nextMatch looks
+)
+
+// An item is what a difference compares: a line with its end, or a part of a long line.
+type item struct {
+	text string
+	line int
 }
 
-func differenceOf(change ops.Difference) difference {
-	d := difference{Key: change.Key}
-	var before, after string
-	if change.Old != nil {
-		before, d.Old = *change.Old, brief(*change.Old)
-	}
-	if change.New != nil {
-		after, d.New = *change.New, brief(*change.New)
-	}
-	if before == after || !isLong(before) && !isLong(after) {
-		return d
-	}
-	if a, b := indented(before), indented(after); a != b {
-		before, after = a, b
-	}
-	d.Lines = diffLines(linesOf(before), linesOf(after))
-	return d
-}
-
-// indented breaks JSON that is all on one line into lines, so that a change within it shows.
-func indented(value string) string {
-	const deepest = 64 // the indentation grows with the square of the depth
-	var out bytes.Buffer
-	if strings.Contains(strings.TrimSpace(value), "\n") || depth(value) > deepest || json.Indent(&out, []byte(value), "", "  ") != nil {
-		return value
-	}
-	return out.String()
-}
-
-// depth estimates how deep JSON nests: it counts the brackets in strings too.
-func depth(value string) (deepest int) {
-	open := 0
-	for _, r := range value {
-		switch r {
-		case '[', '{':
-			open++
-			deepest = max(deepest, open)
-		case ']', '}':
-			open = max(open-1, 0)
+// itemsOf splits long lines after each separator, so that every change within one shows by itself.
+func itemsOf(value string) (items []item) {
+	number := 0
+	for line := range strings.Lines(value) {
+		number++
+		for isLong := len(line) > longestLine; line != ""; {
+			end := len(line)
+			if isLong {
+				end = itemEnd(line)
+			}
+			items, line = append(items, item{line[:end], number}), line[end:]
 		}
 	}
-	return deepest
+	return items
 }
 
-func linesOf(value string) []string {
-	if value == "" {
-		return nil
+func itemEnd(text string) int {
+	end := min(len(text), longestLine)
+	if at := strings.IndexAny(text[:end], ",; &|"); at >= 0 {
+		return at + 1
 	}
-	return strings.Split(value, "\n")
+	for end > longestLine-utf8.UTFMax && end < len(text) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return end
 }
 
-// diffLines returns the lines that differ, with a few around them. The result is
-// correct but not always the shortest, for a cost that is linear in the input.
-func diffLines(a, b []string) []diffLine {
-	var lines []diffLine
-	add := func(kind string, index int, text string) {
-		lines = append(lines, diffLine{kind, index + 1, visible(crop(text, maxLineRunes))})
-	}
-	for i, j := 0, 0; (i < len(a) || j < len(b)) && len(lines) <= maxDiffLines; {
-		same := 0
-		for i+same < len(a) && j+same < len(b) && a[i+same] == b[j+same] {
-			same++
-		}
-		atStart, atEnd := i+j == 0, i+same == len(a) && j+same == len(b)
-		for k := range same {
-			if !atStart && k < diffContext || !atEnd && k >= same-diffContext {
-				add("same", j+k, b[j+k])
-			} else if len(lines) == 0 || lines[len(lines)-1].Kind != "gap" {
-				lines = append(lines, diffLine{Kind: "gap", Text: "⋯"})
+// diffLines returns what differs, with a little around it, and stops soon after most rows.
+// The result is correct but not always the shortest, for a cost that is linear in the input.
+func diffLines(before, after string, most int) []diffLine {
+	a, b := itemsOf(before), itemsOf(after)
+	var rows []diffLine
+	add := func(kind lineKind, items ...item) {
+		for _, it := range items {
+			text := visible(strings.TrimSuffix(it.text, "\n"))
+			if last := len(rows) - 1; last >= 0 && rows[last].Kind == kind && rows[last].Number == it.line && len(rows[last].Text) < longestRow {
+				rows[last].Text += text
+			} else {
+				rows = append(rows, diffLine{kind, it.line, text})
 			}
 		}
-		i, j = i+same, j+same
-
-		removed, added := nextMatch(a[i:], b[j:])
-		if removed == 1 && added == 1 {
-			before, after := fromDifference(a[i], b[j])
-			add("removed", i, before)
-			add("added", j, after)
+	}
+	for atStart := true; len(a)+len(b) > 0 && len(rows) <= most; atStart = false {
+		shared := 0
+		for shared < min(len(a), len(b)) && a[shared].text == b[shared].text {
+			shared++
+		}
+		trail, lead := diffContext, diffContext // after the last change, and before the next
+		if atStart {
+			trail = 0
+		}
+		if shared == len(a) && shared == len(b) {
+			lead = 0
+		}
+		if shared <= trail+lead {
+			add(same, b[:shared]...)
 		} else {
-			for k := range min(removed, maxDiffLines+1) {
-				add("removed", i+k, a[i+k])
-			}
-			for k := range min(added, maxDiffLines+1) {
-				add("added", j+k, b[j+k])
-			}
+			add(same, b[:trail]...)
+			add(gap, item{text: "⋯"})
+			add(same, b[shared-lead:shared]...)
 		}
-		i, j = i+removed, j+added
+		a, b = a[shared:], b[shared:]
+
+		gone, come := nextMatch(a, b)
+		add(removed, a[:gone]...)
+		add(added, b[:come]...)
+		a, b = a[gone:], b[come:]
 	}
-	if len(lines) > maxDiffLines {
-		lines = append(lines[:maxDiffLines:maxDiffLines], diffLine{Kind: "gap", Text: "⋯ the rest of the difference is too long to show"})
-	}
-	return lines
+	return rows
 }
 
-// nextMatch returns how many lines of each side lie before the nearest that both
+// nextMatch returns how many items of each side lie before the nearest that both
 // have. Where there is none close by, it gives a stretch of each.
-func nextMatch(a, b []string) (removed, added int) {
-	for distance := 1; distance <= maxDiffLines; distance++ {
+func nextMatch(a, b []item) (gone, come int) {
+	for distance := 1; distance <= min(nearestMatch, len(a)+len(b)); distance++ {
 		for i := range distance + 1 {
-			if j := distance - i; i < len(a) && j < len(b) && a[i] == b[j] {
+			if j := distance - i; i < len(a) && j < len(b) && a[i].text == b[j].text {
 				return i, j
 			}
 		}
 	}
-	return min(len(a), maxDiffLines/2), min(len(b), maxDiffLines/2)
-}
-
-// fromDifference drops the start that two lines share, where a crop would show nothing else.
-func fromDifference(a, b string) (string, string) {
-	const lead = maxLineRunes / 4
-	same := 0
-	for same < min(len(a), len(b)) && a[same] == b[same] {
-		same++
-	}
-	if same <= 2*lead {
-		return a, b
-	}
-	from := same - lead
-	for from < same && !utf8.RuneStart(a[from]) {
-		from++
-	}
-	return "…" + a[from:], "…" + b[from:]
+	return min(len(a), nearestMatch/2), min(len(b), nearestMatch/2)
 }

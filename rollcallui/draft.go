@@ -1,12 +1,15 @@
 package rollcallui
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -20,36 +23,36 @@ type draft struct {
 type field struct {
 	Key string
 	ops.Entry
-	Control string // names the case in the template
-	Hint    string
-	CRLF    bool // the value's line ends, which a browser turns into LF
+	Control  string // names the case in the template
+	Hint     string
+	CRLF     bool   // the value's line ends, which a browser turns into LF
+	Opened   string // the fingerprint of Value; empty for a new key, whose field always counts as changed
+	IsTrue   bool
+	ReadOnly bool
 }
 
 const maxFields = 100
 
-func draftOf(query url.Values, config ops.Config) *draft {
-	if query.Has("rollback") {
-		return &draft{Rollback: query.Get("rollback")}
-	}
-	var d draft
+func draftOf(query url.Values, config ops.Config, mayWrite func(key string) bool) *draft {
+	d := draft{Rollback: query.Get("rollback")}
 	for _, key := range query["key"] {
 		if _, exists := config.Entries[key]; !exists {
 			key = strings.TrimSpace(key) // it was typed
 		}
 		if key != "" && len(d.Fields) < maxFields && !slices.ContainsFunc(d.Fields, func(f field) bool { return f.Key == key }) {
-			d.Fields = append(d.Fields, fieldOf(key, config.Entries[key]))
+			f := fieldOf(key, config.Entries[key])
+			f.ReadOnly = !mayWrite(key)
+			d.Fields = append(d.Fields, f)
 		}
 	}
-	if len(d.Fields) == 0 {
+	if len(d.Fields) == 0 && d.Rollback == "" {
 		return nil
 	}
 	return &d
 }
 
-var (
-	numberType  = regexp.MustCompile(`^(u?int|float)\d*$`)
-	plainNumber = regexp.MustCompile(`^(-?\d+(\.\d+)?)?$`) // what a browser's number control keeps as it is
-)
+// fingerprint lets a form say what a field held when it was opened, without sending that back.
+func fingerprint(value string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(value))) }
 
 var hints = map[string]string{
 	"duration": "A duration with a unit, such as 250ms, 30s or 1h30m.",
@@ -73,15 +76,18 @@ func fieldOf(key string, e ops.Entry) field {
 	case e.Secret:
 		f.Control, f.Value, f.Hint = "secret", "", "A secret is never shown. Leave this empty to keep it."
 	case !utf8.ValidString(f.Value) || strings.ContainsAny(f.Value, "\x00\r"):
-		f.Control, f.Value, f.Hint = "none", "", "A browser would alter some bytes of this value. Change it with the command: rollcall config set."
+		f.Control, f.Value, f.Hint = "none", "", "A browser would alter some bytes of this value. Change it with the command's config set."
 	case strings.HasPrefix(kind, "json"), kind == "" && looksLikeJSON:
 		f.Control = "json"
 	case kind == "", kind == "bytes", isLong(f.Value):
 		f.Control = "text"
 	case e.Type == "bool":
-		f.Control = "bool"
-	case numberType.MatchString(kind) && plainNumber.MatchString(f.Value):
-		f.Control = "number"
+		if isTrue, err := fields.ParseBool(strings.TrimSpace(f.Value)); err == nil {
+			f.Control, f.IsTrue, f.Value = "bool", isTrue, strconv.FormatBool(isTrue)
+		}
+	}
+	if (e.IsSet || e.Type != "") && f.Control != "secret" {
+		f.Opened = fingerprint(f.Value)
 	}
 	return f
 }

@@ -15,8 +15,9 @@ import (
 
 var templateFuncs = template.FuncMap{
 	"age": age, "brief": brief, "count": count, "link": link, "number": number, "plural": plural,
-	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong,
-	"stamp": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong, "join": strings.Join, "isCut": isCut,
+	"firstFew": func(names []string) excerpt[string] { return first(3, names) },
+	"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 }
 
 // age is coarse, so that a page is not sent again every second for it.

@@ -26,11 +26,16 @@ type pager struct {
 func (p pager) With(name, value string) string {
 	query := maps.Clone(p.query)
 	query.Del("page")
+	query.Del("keep")
+	query.Del("id")
 	if query.Set(name, value); value == "" {
 		query.Del(name)
 	}
 	return "?" + query.Encode()
 }
+
+// Get returns a parameter.
+func (p pager) Get(name string) string { return p.query.Get(name) }
 
 // Has reports whether the parameter has that value.
 func (p pager) Has(name, value string) bool { return p.query.Get(name) == value }
@@ -51,9 +56,7 @@ func paginate[T any](rows []T, query url.Values, perPage int) listing[T] {
 
 // search returns the rows whose text has every word of the query's q, in any letter case.
 func search[T any](rows []T, query url.Values, text func(T) string) []T {
-	const mostWords = 10
-	words := strings.Fields(strings.ToLower(query.Get("q")))
-	words = words[:min(len(words), mostWords)]
+	words := wordsOf(query.Get("q"))
 	if len(words) == 0 {
 		return rows
 	}
@@ -61,6 +64,11 @@ func search[T any](rows []T, query url.Values, text func(T) string) []T {
 		all := strings.ToLower(text(row))
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 	})
+}
+
+func wordsOf(search string) []string {
+	const most = 10
+	return first(most, strings.Fields(strings.ToLower(search))).Shown
 }
 
 // where returns the rows that match, as a new slice: what a memo gave is shared.

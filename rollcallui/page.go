@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +32,7 @@ type page struct {
 // A frame is what the layout puts around a page, and what the page's own template gets.
 type frame struct {
 	Title, Section string
+	Namespace      string
 	User           user
 	Banner         banner.Banner
 	Outage         *outage
@@ -37,20 +40,33 @@ type frame struct {
 	Content        template.HTML // the page's template, run on this frame
 }
 
+// Command is the start of a command line that acts on the console's namespace.
+func (f frame) Command() string {
+	switch {
+	case f.Namespace == "default":
+		return "rollcall"
+	case isShellWord(f.Namespace):
+		return "rollcall -n " + f.Namespace
+	}
+	return "rollcall -n '" + strings.ReplaceAll(f.Namespace, "'", `'\''`) + "'"
+}
+
+var isShellWord = regexp.MustCompile(`^[\w./:-]+$`).MatchString
+
 // render returns the named part of the layout around p, and the status that goes with it.
 func render(part string, p page, v *visit, r *http.Request) ([]byte, int) {
 	body, err := p.load(v)
-	f := frame{Title: v.query.Get("name"), Section: p.section, User: userOf(r), Banner: banner.Of(r), Outage: v.outage, Body: body}
+	f := frame{Title: v.query.Get("name"), Section: p.section, Namespace: v.inside.Namespace, User: v.who, Banner: banner.Of(r), Outage: v.outage, Body: body}
 	if err != nil {
-		p.template, f.Body = "error", errorView{message(err), isOutage(err)}
+		p.template, f.Body = "error", errorView{message(err), isOutage(err), statusOf(err) == http.StatusNotFound}
 	}
 	f.Content = template.HTML(execute(p.template, f))
 	return execute(part, f), statusOf(err)
 }
 
 type errorView struct {
-	Message string
-	Outage  bool
+	Message          string
+	Outage, NotFound bool
 }
 
 // execute panics if the template fails, which only a mistake in it can cause.
@@ -116,6 +132,12 @@ func (c *console) serveStream(p page) http.HandlerFunc {
 			}
 		}
 	}
+}
+
+// noSuchPage has links that lead to the console's root from any depth.
+func noSuchPage(w http.ResponseWriter, r *http.Request) {
+	toRoot := "./" + strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1)
+	sendHTML(w, http.StatusNotFound, execute("no-such-page", toRoot))
 }
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {

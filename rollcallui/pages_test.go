@@ -107,7 +107,7 @@ func TestDrainAnInstanceOrAProcess(t *testing.T) {
 	require.NoError(t, err)
 	s.post("/drain", "process", processes[0].ID, "do", "drain")
 	assert.Equal(t, []bool{true, true}, draining())
-	s.shows("/processes", "Undrain")
+	s.shows("/processes", "draining")
 	s.post("/drain", "process", processes[0].ID, "do", "undrain")
 	assert.Equal(t, []bool{false, false}, draining())
 

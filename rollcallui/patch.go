@@ -132,7 +132,11 @@ func (c *console) patchConfig(w http.ResponseWriter, r *http.Request) error {
 		Config: r.PathValue("name"), Edit: ops.Assign(p.Set, p.Delete), Secrets: p.Secrets,
 		IfVersion: version, Author: userOf(r).Name, Comment: p.Comment,
 	}
-	result, err := c.op.Write(ctx, req)
+	var result ops.Result
+	err = c.attempt(ctx, func() (err error) {
+		result, err = c.op.Write(ctx, req)
+		return err
+	})
 	c.source.forgetUnmasked(req)
 	switch {
 	case err == nil:

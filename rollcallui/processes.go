@@ -1,7 +1,6 @@
 package rollcallui
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,10 +14,18 @@ type processesView struct {
 
 type processRow struct {
 	ops.Process
-	Draining bool // every instance that it serves is
+	Draining          bool // every instance that it serves is
+	MayDrain, MayLift bool // some instance lacks an operator's drain; some instance has one
 }
 
 const processesPerPage = 100
+
+// processFilters are by parameter. Unlike a search, they match exactly.
+var processFilters = map[string]func(p ops.Process, value string) bool{
+	"id":      func(p ops.Process, id string) bool { return p.ID == id },
+	"calls":   func(p ops.Process, service string) bool { return slices.Contains(p.Calls, service) },
+	"clients": func(p ops.Process, _ string) bool { return len(p.Serves) == 0 },
+}
 
 func processesPage(v *visit) (any, error) {
 	processes, err := look(v, &v.processes, "")
@@ -26,19 +33,31 @@ func processesPage(v *visit) (any, error) {
 		return nil, err
 	}
 	services, _ := look(v, &v.services, "") // in an outage, the processes alone are worth showing
-	byHost := slices.SortedStableFunc(slices.Values(processes), func(a, b ops.Process) int { return strings.Compare(a.Host(), b.Host()) })
-	found := paginate(search(byHost, v.query, func(p ops.Process) string {
-		words := slices.AppendSeq(append([]string{p.ID, pairs(p.Labels)}, p.Calls...), maps.Keys(p.Serves))
+	found := slices.SortedStableFunc(slices.Values(processes), func(a, b ops.Process) int { return strings.Compare(a.Host(), b.Host()) })
+	for parameter, matches := range processFilters {
+		if value := v.query.Get(parameter); value != "" {
+			found = where(found, func(p ops.Process) bool { return matches(p, value) })
+		}
+	}
+	page := paginate(search(found, v.query, func(p ops.Process) string {
+		words := append([]string{p.ID, pairs(p.Labels)}, p.Calls...)
+		for service, ids := range p.Serves {
+			for _, id := range ids {
+				instance, _ := findInstance(services, service, id)
+				words = append(words, service, id, instance.Addr)
+			}
+		}
 		return strings.Join(words, " ")
 	}), v.query, processesPerPage)
 
-	view := processesView{Running: len(processes), List: listing[processRow]{pager: found.pager}}
-	for _, p := range found.Rows {
-		row := processRow{p, len(p.Serves) > 0}
-		for name, ids := range p.Serves {
+	view := processesView{Running: len(processes), List: listing[processRow]{pager: page.pager}}
+	for _, p := range page.Rows {
+		row := processRow{Process: p, Draining: len(p.Serves) > 0}
+		for service, ids := range p.Serves {
 			for _, id := range ids {
-				instance, _ := findInstance(services, name, id)
-				row.Draining = row.Draining && instance.Draining
+				drain := v.inside.Drain(service, id)
+				row.Draining = row.Draining && (drain.ByItself || drain.ByOperator)
+				row.MayDrain, row.MayLift = row.MayDrain || !drain.ByOperator, row.MayLift || drain.ByOperator
 			}
 		}
 		view.List.Rows = append(view.List.Rows, row)

@@ -2,35 +2,48 @@ package rollcallui
 
 import (
 	"cmp"
-	"context"
 	"maps"
-	"net/url"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 type serviceView struct {
 	serviceRow
-	List            listing[*ops.Instance]
+	List            listing[*instanceRow]
 	TopLoad         int
 	CalledBy, Calls []string // services; in CalledBy, empty for the processes that serve none
+}
+
+type instanceRow struct {
+	ops.Instance
+	Owner *ops.Process // nil if none says that it serves the instance
+	Drain inside.Drain
+}
+
+func (i *instanceRow) searchText() string {
+	text := i.ID + " " + i.Addr + pairs(i.Metadata)
+	if i.Owner != nil {
+		text += " " + i.Owner.ID + " " + i.Owner.Host()
+	}
+	return text
 }
 
 const instancesPerPage = 100
 
 // The values of the parameters "state" and "sort".
 var (
-	instanceStates = map[string]func(*ops.Instance) bool{
-		"serving":  func(i *ops.Instance) bool { return !i.Draining },
-		"draining": func(i *ops.Instance) bool { return i.Draining },
-		"aside":    func(i *ops.Instance) bool { return len(i.Aside) > 0 },
+	instanceStates = map[string]func(*instanceRow) bool{
+		"serving":  func(i *instanceRow) bool { return !i.Draining },
+		"draining": func(i *instanceRow) bool { return i.Draining },
+		"aside":    func(i *instanceRow) bool { return len(i.Aside) > 0 },
 	}
-	instanceOrders = map[string]func(a, b *ops.Instance) int{
-		"":       func(a, b *ops.Instance) int { return cmp.Compare(min(len(b.Aside), 1), min(len(a.Aside), 1)) },
-		"weight": func(a, b *ops.Instance) int { return cmp.Compare(b.Weight, a.Weight) },
-		"load":   func(a, b *ops.Instance) int { return cmp.Compare(b.Load, a.Load) },
-		"age":    func(a, b *ops.Instance) int { return b.Started.Compare(a.Started) },
+	instanceOrders = map[string]func(a, b *instanceRow) int{
+		"":       func(a, b *instanceRow) int { return cmp.Compare(min(len(b.Aside), 1), min(len(a.Aside), 1)) },
+		"weight": func(a, b *instanceRow) int { return cmp.Compare(b.Weight, a.Weight) },
+		"load":   func(a, b *instanceRow) int { return cmp.Compare(b.Load, a.Load) },
+		"age":    func(a, b *instanceRow) int { return b.Started.Compare(a.Started) },
 	}
 )
 
@@ -44,22 +57,43 @@ func servicePage(v *visit) (any, error) {
 	s := serviceView{serviceRow: serviceRow{Service: ops.ServiceOf(name, list)}}
 	s.findNeighbours(processes)
 
-	instances := ops.InstancesOf(list, processes)
-	rows := make([]*ops.Instance, len(instances))
-	for at := range instances {
-		i := &instances[at]
-		rows[at], s.TopLoad = i, max(s.TopLoad, i.Load)
+	owners := ownersOf(name, processes)
+	rows := make([]*instanceRow, len(list))
+	for at, i := range ops.InstancesOf(list, processes) {
+		rows[at], s.TopLoad = &instanceRow{Instance: i, Owner: owners[i.ID]}, max(s.TopLoad, i.Load)
 		s.Aside += min(len(i.Aside), 1)
 	}
-	if inState := instanceStates[v.query.Get("state")]; inState != nil {
-		rows = where(rows, inState)
+	s.List = paginate(v.chosen(rows), v.query, instancesPerPage)
+	for _, row := range s.List.Rows {
+		row.Drain = v.inside.Drain(name, row.ID)
 	}
-	rows = search(rows, v.query, func(i *ops.Instance) string { return i.ID + " " + i.Addr + pairs(i.Metadata) })
-	if order := instanceOrders[v.query.Get("sort")]; order != nil {
-		slices.SortFunc(rows, func(a, b *ops.Instance) int { return cmp.Or(order(a, b), cmp.Compare(a.ID, b.ID)) })
-	}
-	s.List = paginate(rows, v.query, instancesPerPage)
 	return &s, nil
+}
+
+// ownersOf returns the process behind each instance, by its ID. Of two, the later one has taken the ID over.
+func ownersOf(service string, oldestFirst []ops.Process) map[string]*ops.Process {
+	owners := map[string]*ops.Process{}
+	for at, p := range oldestFirst {
+		for _, id := range p.Serves[service] {
+			owners[id] = &oldestFirst[at]
+		}
+	}
+	return owners
+}
+
+// chosen returns the rows that the query asks for, in its order.
+func (v *visit) chosen(rows []*instanceRow) []*instanceRow {
+	if id := v.query.Get("id"); id != "" {
+		rows = where(rows, func(i *instanceRow) bool { return i.ID == id })
+	}
+	if inState := instanceStates[v.query.Get("state")]; inState != nil {
+		rows = where(rows, func(i *instanceRow) bool { return inState(i) || slices.Contains(v.query["keep"], "instance:"+i.ID) })
+	}
+	rows = search(rows, v.query, (*instanceRow).searchText)
+	if order := instanceOrders[v.query.Get("sort")]; order != nil {
+		slices.SortFunc(rows, func(a, b *instanceRow) int { return cmp.Or(order(a, b), cmp.Compare(a.ID, b.ID)) })
+	}
+	return rows
 }
 
 func (s *serviceView) findNeighbours(processes []ops.Process) {
@@ -81,23 +115,4 @@ func (s *serviceView) findNeighbours(processes []ops.Process) {
 		}
 	}
 	s.CalledBy, s.Calls = slices.Sorted(maps.Keys(calledBy)), slices.Sorted(maps.Keys(calls))
-}
-
-// drain drains an instance or a whole process, or lifts that.
-func (c *console) drain(ctx context.Context, form url.Values, _ user) (outcome, error) {
-	draining := form.Get("do") != "undrain"
-	var instances []ops.Instance
-	var err error
-	if process := form.Get("process"); process != "" {
-		instances, err = c.op.DrainProcess(ctx, process, draining)
-	} else {
-		instances, err = c.op.Drain(ctx, form.Get("service"), form.Get("id"), draining)
-	}
-	switch {
-	case draining:
-		return outcome{Toast: "Drained: it gets no new calls."}, err
-	case slices.ContainsFunc(instances, func(i ops.Instance) bool { return i.Draining }):
-		return outcome{Toast: "It is still draining, because its own process says so."}, err
-	}
-	return outcome{Toast: "Undrained."}, err
 }

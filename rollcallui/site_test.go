@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -59,6 +60,31 @@ func (s *site) process(host string) *testbed.Node {
 	opts := testbed.Steady
 	opts.Labels = map[string]string{"host": host}
 	return testbed.Join(s.t, s.redis, opts)
+}
+
+// avoid has a process call a service, and fail to reach some instances, until the test ends.
+func (s *site) avoid(caller *testbed.Node, service string, ids ...string) {
+	testbed.StartLoad(s.t, 1, func() error {
+		inst, done, err := caller.Begin(s.t.Context(), service)
+		if err == nil && slices.Contains(ids, inst.ID) {
+			err = rollcall.ErrUnreachable
+		}
+		done(err)
+		return nil
+	})
+}
+
+// processID waits until a process on host is listed as serving.
+func (s *site) processID(host string) (id string) {
+	redistest.Until(s.t, host+" is listed", func() bool {
+		processes, _ := s.console.Processes(s.t.Context())
+		at := slices.IndexFunc(processes, func(p rollcall.Process) bool { return p.Labels["host"] == host && len(p.Serves) > 0 })
+		if at >= 0 {
+			id = processes[at].ID
+		}
+		return at >= 0
+	})
+	return id
 }
 
 type settings struct {
@@ -118,11 +144,20 @@ func (s *site) get(path string, headers ...string) answer {
 
 // post sends a form with the fields' names and values in turn.
 func (s *site) post(path string, fields ...string) answer {
+	return s.do(http.MethodPost, path, formOf(fields), "Content-Type", "application/x-www-form-urlencoded")
+}
+
+// press is post as a browser sends it.
+func (s *site) press(path string, fields ...string) answer {
+	return s.do(http.MethodPost, path, formOf(fields), "Content-Type", "application/x-www-form-urlencoded", "Origin", s.url)
+}
+
+func formOf(fields []string) string {
 	form := url.Values{}
 	for i := 0; i < len(fields); i += 2 {
 		form.Add(fields[i], fields[i+1])
 	}
-	return s.do(http.MethodPost, path, form.Encode(), "Content-Type", "application/x-www-form-urlencoded")
+	return form.Encode()
 }
 
 var tag = regexp.MustCompile(`<[^>]*>`)

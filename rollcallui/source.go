@@ -25,7 +25,8 @@ const (
 
 // A source is everything that the console reads. The keyed memos go by a service's or a config's name.
 type source struct {
-	op ops.Operator
+	op     ops.Operator
+	inside inside.Client
 
 	services    memo[[]service]
 	processes   memo[[]ops.Process]
@@ -40,7 +41,7 @@ type source struct {
 }
 
 func newSource(op ops.Operator) *source {
-	s := &source{op: op}
+	s := &source{op: op, inside: inside.Of(op.Client)}
 	s.services = memo[[]service]{limit: 1, read: s.readServices}
 	s.processes = memo[[]ops.Process]{limit: 1, read: whole(op.Processes)}
 	s.configNames = memo[[]string]{limit: 1, read: whole(op.Configs)}
@@ -127,24 +128,13 @@ type rollout struct {
 	Canary   trial // zero if none is running
 }
 
-// A trial is a canary without its change.
-type trial struct {
-	ID, Target string
-	Started    time.Time
-}
-
 func (s *source) readRollout(ctx context.Context, name string) (rollout, error) {
-	config := s.op.Client.Config(name)
-	statuses, err := config.Status(ctx)
+	statuses, err := s.op.Client.Config(name).Status(ctx)
 	if err != nil {
 		return rollout{}, err
 	}
-	r := rollout{Config: name, Statuses: statuses}
-	canary, err := config.Canary(ctx)
-	if canary != nil {
-		r.Canary = trial{canary.ID, ops.Target(canary.Target).String(), canary.Started}
-	}
-	return r, err
+	canary, err := s.readTrial(ctx, name)
+	return rollout{name, statuses, canary}, err
 }
 
 func (s *source) readAllRollouts(ctx context.Context) ([]rollout, error) {
@@ -183,7 +173,7 @@ func (s *source) readLastChange(ctx context.Context, name string, last lastChang
 	if err != nil {
 		return last, err
 	}
-	now := lastChange{version: version, canary: r.value.Canary.ID + r.value.Canary.Target, seen: time.Now()}
+	now := lastChange{version: version, canary: r.value.Canary.ID + r.value.Canary.Target.String(), seen: time.Now()}
 	for _, status := range r.value.Statuses {
 		now.bindings = append(now.bindings, status.ID)
 	}

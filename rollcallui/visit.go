@@ -15,6 +15,7 @@ type visit struct {
 	*source
 	ctx       context.Context
 	query     url.Values
+	who       user
 	streaming bool
 	began     time.Time
 
@@ -28,7 +29,7 @@ type outage struct {
 }
 
 func (s *source) visit(r *http.Request) *visit {
-	return &visit{source: s, ctx: r.Context(), query: r.URL.Query(), began: time.Now()}
+	return &visit{source: s, ctx: r.Context(), query: r.URL.Query(), who: userOf(r), began: time.Now()}
 }
 
 // look returns a current value, or the last known. A response gets a read that

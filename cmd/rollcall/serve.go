@@ -81,7 +81,7 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 	if err := f.announce(cmd, host); err != nil {
 		return err
 	}
-	return f.run(ctx, client, cmd.String("namespace"))
+	return f.run(ctx, client)
 }
 
 // A frontend is what rollcall serve listens with.
@@ -150,7 +150,7 @@ func (f *frontend) announce(cmd *cli.Command, redisHost string) error {
 }
 
 // run returns when ctx ends, or when either of HTTP and DNS fails.
-func (f *frontend) run(ctx context.Context, client *rollcall.Client, namespace string) error {
+func (f *frontend) run(ctx context.Context, client *rollcall.Client) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var answering sync.WaitGroup
@@ -162,7 +162,7 @@ func (f *frontend) run(ctx context.Context, client *rollcall.Client, namespace s
 		})
 	}
 	console := rollcallui.New(client, rollcallui.Options{Authorize: gate.Authorize})
-	top := banner.Banner{Namespace: namespace, HasSignIn: f.gate.HasTokens()}
+	top := banner.Banner{HasSignIn: f.gate.HasTokens()}
 	webErr := f.gate.Serve(ctx, f.web, f.certificate, top.Wrap(console), f.log)
 	stop()
 	answering.Wait()

@@ -32,7 +32,8 @@ var chromium = cmp.Or(os.Getenv("CHROMIUM"), "chromium")
 // browser is shared, and each test has a profile of its own in it.
 var browser = sync.OnceValues(func() (context.Context, error) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.WSURLReadTimeout(2*time.Minute))
 	if os.Geteuid() == 0 { // Chromium does not start as root otherwise
 		options = append(options, chromedp.NoSandbox)
@@ -46,7 +47,7 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 	return ctx, chromedp.Do(ctx)
 })
 
-// A tab agrees to every dialog, and fails its test at a script's error or a breach of the CSP.
+// A tab agrees to the browser's own dialogs, and fails its test at a script's error or a breach of the CSP.
 type tab struct {
 	t    *testing.T
 	ctx  context.Context
@@ -99,7 +100,7 @@ func run[T any](b *tab, action chromedp.Action[T]) T {
 func (b *tab) visit(path string) {
 	b.t.Helper()
 	run(b, chromedp.Navigate(b.base+path))
-	b.until(`document.body.classList.contains("connected")`)
+	b.until(`document.body.dataset.connection === "live"`)
 }
 
 // until waits for an expression to be true, also across a navigation.
@@ -133,13 +134,13 @@ func (b *tab) value(selector string) string {
 func (b *tab) click(selector string) {
 	b.t.Helper()
 	for range 5 {
-		b.until(`document.body.classList.contains("connected") && document.querySelector(%q)?.checkVisibility()`, selector)
+		b.until(`document.body.dataset.connection === "live" && document.querySelector(%q)?.checkVisibility() && !document.getAnimations().length`, selector)
 		at := run(b, chromedp.Evaluate[[]float64](fmt.Sprintf(`{
 			const element = document.querySelector(%q);
 			element.scrollIntoView({ block: "center" });
 			sessionStorage.hit = "";
 			addEventListener("click", (event) => {
-				if (element.contains(event.target)) sessionStorage.hit = "yes";
+				if (element.contains(event.target) && !element.getAnimations().length) sessionStorage.hit = "yes";
 				else event.preventDefault();
 			}, { capture: true, once: true });
 			const box = element.getClientRects()[0];
@@ -152,6 +153,20 @@ func (b *tab) click(selector string) {
 		}
 	}
 	b.t.Fatalf("%s cannot be clicked", selector)
+}
+
+// place returns the middle of an element, in the window.
+func (b *tab) place(selector string) []float64 {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[[]float64](fmt.Sprintf(
+		`(box => [box.x + box.width / 2, box.y + box.height / 2].map(Math.round))(document.querySelector(%q).getBoundingClientRect())`, selector)))
+}
+
+// agree answers the server's question, which must have that text.
+func (b *tab) agree(question string) {
+	b.t.Helper()
+	b.until(`document.querySelector("dialog[open]")?.innerText.includes(%q)`, question)
+	b.click("dialog [value=yes]")
 }
 
 // fill replaces what a control holds, as a paste does.

@@ -34,7 +34,7 @@ func (b *tab) review() {
 // show the write first; what is typed or clicked there is lost.
 func (b *tab) leavesDraft() {
 	b.t.Helper()
-	b.until(`!document.querySelector("form.draft") && document.body.classList.contains("connected")`)
+	b.until(`!document.querySelector("form.draft") && document.body.dataset.connection === "live"`)
 }
 
 func TestABadValueIsRefusedAndAGoodOneGoesByCanary(t *testing.T) {
@@ -63,7 +63,7 @@ func TestABadValueIsRefusedAndAGoodOneGoesByCanary(t *testing.T) {
 
 	b.click("[value=promote]")
 	b.sees("2 of 2 at revision 1")
-	assert.Equal(t, settings{Limit: 25, Express: true, Prices: map[string]int64{}}, *first.Get())
+	assert.Equal(t, settings{Limit: 25, Express: true, Fee: 1.5, Prices: map[string]int64{}}, *first.Get())
 	b.click(`a[href^="history"]`)
 	b.sees("by ada for the sale")
 }

@@ -20,29 +20,36 @@ type fleet struct {
 	web     *httptest.Server
 }
 
+// start returns ada's tab.
 func start(t *testing.T) (*fleet, *tab) {
+	testbed.Slow(t)
 	t.Parallel()
 	f := &fleet{t: t, redis: redistest.Mini(t)}
 	f.console = f.process("console")
 	mux := http.NewServeMux()
-	mux.Handle("/tools/rollcall/", rollcallui.New(f.console.Client, rollcallui.Options{
-		Authorize: func(*http.Request) (string, bool, error) { return "ada", true, nil },
+	mux.Handle("/{user}/rollcall/", rollcallui.New(f.console.Client, rollcallui.Options{
+		Authorize: func(r *http.Request) (string, bool, error) {
+			return r.PathValue("user"), r.PathValue("user") != "reader", nil
+		},
 	}))
 	f.web = httptest.NewServer(mux)
 	t.Cleanup(f.web.Close)
-	return f, openTab(t, f.web.URL+"/tools/rollcall/")
+	return f, f.tabOf("ada")
 }
+
+func (f *fleet) tabOf(user string) *tab { return openTab(f.t, f.web.URL+"/"+user+"/rollcall/") }
 
 func (f *fleet) process(host string) *testbed.Node {
 	opts := testbed.Steady
 	opts.RefreshInterval *= 10
-	opts.Labels = map[string]string{"host": host}
+	opts.Namespace, opts.Labels = "staging", map[string]string{"host": host}
 	return testbed.Join(f.t, f.redis, opts)
 }
 
 type settings struct {
 	Limit    int              `config:"limit" default:"10"`
 	Express  bool             `config:"express" default:"false"`
+	Fee      float64          `config:"fee" default:"1.5"`
 	Note     string           `config:"note" default:""`
 	Password string           `config:"password,secret" default:""`
 	Prices   map[string]int64 `config:"prices" default:"{}"`

@@ -19,12 +19,25 @@ import (
 
 var pictures = flag.String("pictures", "", "save a picture of every page in `dir`")
 
+const (
+	shownButtons        = `[...document.querySelectorAll("button, .button")].filter(b => b.checkVisibility())`
+	buttonsThatStickOut = shownButtons + `.filter(b => {
+		const own = b.getBoundingClientRect(), card = (b.closest(".card") ?? document.body).getBoundingClientRect();
+		return own.left < card.left || own.right > card.right || b.scrollWidth > b.clientWidth + 1;
+	}).map(b => b.innerText)`
+	buttonsTooSmallToTap = shownButtons + `.filter(b => b.offsetHeight < 44).map(b => b.innerText)`
+)
+
 // fits checks that the page needs no sideways scrolling, on a desk and on a phone.
 func (b *tab) fits(name string) {
 	b.t.Helper()
-	for _, width := range []int64{1280, 860, 360} {
+	for _, width := range []int64{1280, 860, 320} {
 		run(b, chromedp.EmulateViewport(width, 500))
 		assert.Equal(b.t, "0", b.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth"), "%s at %d", name, width)
+		assert.Empty(b.t, b.evaluate(buttonsThatStickOut), "%s at %d", name, width)
+		if width < 400 {
+			assert.Empty(b.t, b.evaluate(buttonsTooSmallToTap), name)
+		}
 		for _, theme := range []string{"light", "dark"} {
 			if *pictures != "" {
 				b.evaluate(fmt.Sprintf("document.documentElement.style.colorScheme = %q", theme))
@@ -79,6 +92,7 @@ func TestLongAndNonLatinNamesFit(t *testing.T) {
 	b.visit("")
 	b.sees("is avoided")
 	b.sees("メール is called by 1 process, and has no instance")
+	assert.Empty(t, b.evaluate(`[...document.querySelectorAll("a.box")].filter(b => b.scrollHeight > b.clientHeight || b.scrollWidth > b.clientWidth).map(b => b.innerText)`), "cut off in the map")
 	b.everyPageFits("long", long)
 	b.visit("config?name=" + long + "&key=limit&key=express&key=note&key=password&key=prices")
 	b.fill(control("prices"), `{"`+long+`": 1}`)

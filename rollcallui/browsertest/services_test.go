@@ -43,16 +43,20 @@ func TestSearchAndDrainAProcessByKeyboard(t *testing.T) {
 	b.visit("")
 	b.press("p")
 	b.sees("3 running")
-	b.until(`document.body.classList.contains("connected")`)
+	b.until(`document.body.dataset.connection === "live"`)
 	b.press("/", "host-1")
 	b.until(`document.querySelectorAll("tbody tr").length === 1 && location.search === "?q=host-1"`)
 
 	f.process("late").Add("pay", "pay-late")
 	b.sees("4 running")
 	assert.Equal(t, "host-1", b.value(":focus"), "an update keeps the search and its focus")
-	b.press(kb.Tab, kb.Tab, kb.Enter) // past the service's link
-	b.sees("Undrain")
+	b.press(kb.Tab, kb.Tab, kb.Tab, kb.Enter) // past the links to the service and the instance
+	b.sees("Drained pay-1 of pay")
 	assert.True(t, f.console.List("pay")[1].Draining)
+	b.sees("Undrain")
+	assert.Equal(t, "drain", b.value(":focus"))
+	b.press(kb.Escape)
+	b.until(`!document.querySelector(".toast")`)
 }
 
 func TestClearACache(t *testing.T) {
@@ -68,6 +72,7 @@ func TestClearACache(t *testing.T) {
 	b.sees("drops 2 keys of users")
 	assert.Equal(t, []string{"1", "2"}, testbed.Receive(t, got).Keys)
 	b.click("[value=all]")
+	b.agree("Every process will drop all of users")
 	assert.True(t, testbed.Receive(t, got).All)
 }
 

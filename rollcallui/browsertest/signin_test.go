@@ -2,7 +2,6 @@ package browsertest
 
 import (
 	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 	"github.com/rollcall/rollcall/internal/tool/banner"
 	"github.com/rollcall/rollcall/internal/tool/gate"
 	"github.com/rollcall/rollcall/rollcallui"
@@ -18,14 +18,15 @@ import (
 
 // The console stands here as it does in rollcall serve.
 func TestSignInToReadAndThenToWrite(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	const readToken, writeToken = "read-0123456789abcdef", "write-0123456789abcdef"
 	f := &fleet{t: t, redis: redistest.Mini(t)}
 	f.bind("host-a")
-	g, err := gate.New(gate.Options{ReadToken: readToken, WriteToken: writeToken})
+	g, err := gate.New(gate.Options{ReadToken: readToken, WriteToken: writeToken, Namespace: "staging"})
 	require.NoError(t, err)
 	console := rollcallui.New(f.process("console").Client, rollcallui.Options{Authorize: gate.Authorize})
-	web := httptest.NewServer(g.Wrap(banner.Banner{Namespace: strings.Repeat("production-", 10), HasSignIn: true}.Wrap(console)))
+	web := httptest.NewServer(g.Wrap(banner.Banner{HasSignIn: true}.Wrap(console)))
 	t.Cleanup(web.Close)
 	b := openTab(t, web.URL+"/")
 	signIn := func(token string) {
@@ -36,6 +37,7 @@ func TestSignInToReadAndThenToWrite(t *testing.T) {
 	run(b, chromedp.Navigate(b.base+"config?name=shop&key=limit"))
 	signIn("wrong")
 	b.sees("That token is not right")
+	b.sees("rollcall · staging")
 	b.fits("signin")
 	b.until(`document.activeElement.name === "token"`)
 	b.press(readToken, kb.Enter)
@@ -56,4 +58,14 @@ func TestSignInToReadAndThenToWrite(t *testing.T) {
 	b.sees("1 of 1 at revision 1")
 	b.visit("history?name=shop")
 	b.sees("by Ada Lovelace")
+
+	b.visit("config?name=shop&key=limit")
+	b.fill(control("limit"), "6")
+	b.evaluate(`fetch("signin", { method: "POST", body: new URLSearchParams({ signout: "" }) })`) // as another tab would
+	b.until(`performance.getEntriesByType("resource").some(r => r.name.endsWith("/signin"))`)
+	web.CloseClientConnections()
+	b.sees("You are signed out. Sign in again")
+	b.evaluate(`document.querySelector('[id="key:note"] [data-field]').click()`)
+	b.sees("You are signed out, so nothing was done")
+	assert.Equal(t, "6", b.value(control("limit")))
 }

@@ -1,9 +1,14 @@
 // Keeps the page's main part equal to what the server sends, by server-sent events.
 
-const main = document.getElementById("live");
-const lost = document.getElementById("lost");
+import { isSignedOut, showConnection } from "./messages.js";
+import { letGo, show } from "./steady.js";
+
 const silence = 25_000; // the server sends something every 10 s
-let stream, retry, alarm;
+const keptRows = new Set();
+let stream, retry, alarm, shownView;
+
+// keep has the server go on sending a row that was acted on, even if it leaves the open tab.
+export const keep = (row) => keptRows.add(row.id);
 
 // follow opens the stream of the current URL, which begins with the whole view.
 export function follow() {
@@ -11,18 +16,21 @@ export function follow() {
   if (document.hidden) return; // a browser has only six connections for all tabs of a host
   const query = new URLSearchParams(location.search);
   query.delete("key");
+  const view = query.toString();
+  for (const id of [...keptRows].slice(-10)) query.append("keep", id);
   stream = new EventSource(`events/${location.pathname.split("/").pop()}?${query}`);
   retry = setTimeout(reconnect, silence);
   stream.onerror = reconnect;
   stream.onmessage = (event) => {
     clearTimeout(retry);
     retry = setTimeout(reconnect, silence);
-    showConnected(true);
+    clearTimeout(alarm);
+    alarm = undefined;
+    showConnection("live");
+    if (view !== (shownView ?? view)) letGo(); // the rows of another search or page
+    shownView = view;
     const html = JSON.parse(event.data);
-    if (html === null) return;
-    const next = document.createElement("template");
-    next.innerHTML = html;
-    morphChildren(main, next.content);
+    if (html !== null) show(html);
   };
 }
 
@@ -34,61 +42,15 @@ function stop() {
 // The server ends every stream after some minutes, so one break is no cause for alarm.
 function reconnect() {
   stop();
-  retry = setTimeout(follow, lost.hidden ? 1000 : 3000);
-  alarm ??= setTimeout(showConnected, 4000, false);
-}
-
-function showConnected(connected) {
-  clearTimeout(alarm);
-  alarm = undefined;
-  lost.hidden = connected;
-  document.body.classList.toggle("connected", connected);
-}
-
-// morphChildren changes as few nodes as it can, so that focus, selections and typed text stay.
-// A node with an id is matched by it; what is within one with data-keep is left alone.
-function morphChildren(parent, model) {
-  const wanted = new Set([...model.children].map((node) => node.id));
-  const named = new Map();
-  for (const node of [...parent.children]) {
-    if (node.id && wanted.has(node.id)) named.set(node.id, node);
-    else if (node.id && !holdsDraft(node)) node.remove();
-  }
-  const drafts = [...parent.children].filter((node) => holdsDraft(node) && !wanted.has(node.id));
-  const after = (node) => (drafts.includes(node) ? after(node.nextSibling) : node);
-
-  let at = after(parent.firstChild);
-  const dropOne = () => {
-    const gone = at;
-    at = after(at.nextSibling);
-    gone.remove();
-  };
-  for (const want of [...model.childNodes]) {
-    let have = named.get(want.id);
-    if (have) while (at && !at.id) dropOne(); // moving have instead would cost it the focus
-    else if (at && !at.id && !want.id && at.nodeName === want.nodeName) have = at;
-
-    if (have && have === at) at = after(at.nextSibling);
-    else parent.insertBefore(have ?? want, at);
-    if (have) morph(have, want);
-  }
-  while (at) dropOne();
-}
-
-// An open draft outlives even its view, as when the config is deleted or Redis is wiped.
-const holdsDraft = (node) => node.id === "draft" && node.childElementCount > 0;
-
-function morph(node, model) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.nodeValue !== model.nodeValue) node.nodeValue = model.nodeValue;
-    return;
-  }
-  if (node.hasAttribute("data-keep")) return;
-  for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
-  for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  morphChildren(node, model);
+  retry = setTimeout(follow, document.body.dataset.connection === "live" ? 1000 : 3000);
+  alarm ??= setTimeout(async () => {
+    const state = (await isSignedOut()) ? "signed-out" : "lost";
+    if (alarm) showConnection(state); // else a stream has opened meanwhile
+    alarm = undefined;
+  }, 3000);
 }
 
 document.addEventListener("visibilitychange", follow);
+addEventListener("focus", follow); // a new stream is authorized anew, and so learns of a sign-out in another window
 addEventListener("pagehide", stop);
 addEventListener("pageshow", (event) => event.persisted && follow());

@@ -9,7 +9,6 @@ import (
 
 // A Banner is empty where a program mounts the console itself.
 type Banner struct {
-	Namespace string
 	HasSignIn bool // there is a page "signin" beside the console's, which also signs out
 }
 

@@ -1,0 +1,122 @@
+package browsertest
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+)
+
+func drainOf(id string) string { return fmt.Sprintf(`[id="instance:%s"] [value=drain]`, id) }
+
+func (f *fleet) draining(service string) (ids []string) {
+	for _, instance := range f.console.List(service) {
+		if instance.Draining {
+			ids = append(ids, instance.ID)
+		}
+	}
+	return ids
+}
+
+func TestASecondPressOnTheSameSpotDoesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		width int64
+		query string
+	}{"on a desk": {1280, ""}, "on a phone": {360, ""}, "among those set aside": {1280, "&state=aside"}} {
+		t.Run(name, func(t *testing.T) {
+			f, b := start(t)
+			for _, id := range []string{"a", "b", "sick"} {
+				f.process("host-of-"+id).Add("pay", id)
+			}
+			f.avoid(f.process("caller"), "pay", "sick")
+			run(b, chromedp.EmulateViewport(c.width, 800))
+			b.visit("service?name=pay" + c.query)
+			b.sees("set aside by 1")
+			b.click(drainOf("sick"))
+			spot := b.place(drainOf("sick"))
+			b.sees("Drained sick of pay")
+			b.sees("drained by an operator")
+			f.process("newcomer").Add("pay", "0-sorts-first")
+			b.sees("All 4")
+
+			assert.Equal(t, spot, b.place(drainOf("sick")))
+			assert.Equal(t, "true", b.evaluate(fmt.Sprintf("document.activeElement.matches(%q)", drainOf("sick"))))
+			run(b, chromedp.MouseClickXY(spot[0], spot[1]))
+			b.until(`!document.querySelector("[aria-busy]")`)
+			assert.Equal(t, []string{"sick"}, f.draining("pay"))
+		})
+	}
+}
+
+func TestARowUnderThePointerStaysWhateverHappensAboveIt(t *testing.T) {
+	f, b := start(t)
+	p := f.process("host")
+	first := p.Add("pay", "a")
+	p.Add("pay", "b")
+	b.visit("service?name=pay")
+	b.sees("on host")
+	b.click(`[id="instance:b"] .state`)
+	spot := b.place(drainOf("b"))
+
+	require.NoError(t, first.Unregister())
+	b.until(`document.querySelector('[id="instance:a"].gone')`)
+	assert.Equal(t, spot, b.place(drainOf("b")))
+	f.console.Link.Cut()
+	b.sees("Redis is unreachable")
+	assert.Equal(t, spot, b.place(drainOf("b")))
+	f.console.Link.Restore()
+	b.until(`!document.getElementById("outage")`)
+	assert.Equal(t, spot, b.place(drainOf("b")))
+}
+
+func TestAButtonThatHasJustMovedTakesNoPress(t *testing.T) {
+	f, b := start(t)
+	p := f.process("host")
+	p.Add("pay", "b")
+	p.Add("pay", "c")
+	b.visit("service?name=pay")
+	b.sees("All 2")
+	b.evaluate(`new MutationObserver((_, observer) => {
+		if (!document.getElementById("instance:a")) return;
+		observer.disconnect();
+		document.querySelector('[id="instance:b"] [value=drain]').dispatchEvent(new MouseEvent("click", { detail: 1, bubbles: true, cancelable: true }));
+	}).observe(document.body, { childList: true, subtree: true })`)
+	p.Add("pay", "a")
+	b.sees("nothing was done")
+	assert.Empty(t, f.draining("pay"))
+}
+
+func TestTheLastInstanceIsDrainedOnlyAfterAYes(t *testing.T) {
+	f, b := start(t)
+	f.process("host").Must(rollcall.Instance{Service: "pay", Addr: "127.0.0.1:81"})
+	b.visit("service?name=pay")
+	b.click(drainOf("127.0.0.1:81"))
+	b.sees("no instance of pay serves")
+	b.press(kb.Enter)
+	b.until(`!document.querySelector("dialog[open], [aria-busy]")`)
+	assert.Empty(t, f.draining("pay"))
+
+	b.click(drainOf("127.0.0.1:81"))
+	b.agree("no instance of pay serves")
+	b.sees("Drained 127.0.0.1:81 of pay")
+}
+
+func TestTheLossOfTheConsoleIsInViewFarDownAPage(t *testing.T) {
+	f, b := start(t)
+	p := f.process("host")
+	for i := range 40 {
+		p.Add("pay", fmt.Sprint("pay-", i))
+	}
+	b.visit("service?name=pay")
+	b.sees("All 40")
+	b.evaluate("scrollTo(0, 600)")
+	require.NoError(t, f.web.Listener.Close())
+	f.web.CloseClientConnections()
+	b.sees("This page has lost the console")
+	assert.Equal(t, "lost", b.evaluate(fmt.Sprintf(`document.elementFromPoint(%v, %v).closest("p").id`, b.place("#lost")[0], b.place("#lost")[1])))
+}

@@ -1,0 +1,104 @@
+package rollcallui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/tool/ops"
+)
+
+func (c *console) startCanary(ctx context.Context, req ops.Request, typed string) (toast string, err error) {
+	target, err := ops.ParseTarget(typed)
+	if err != nil {
+		return "", err
+	}
+	return "The canary has started, for " + target.String() + ".", c.attempt(ctx, func() error {
+		_, err := c.op.StartCanary(ctx, req, target)
+		return err
+	})
+}
+
+// steerCanary promotes, aborts or retargets the canary that the page showed, and no other.
+func (c *console) steerCanary(ctx context.Context, form submission) (outcome, error) {
+	name, id := form.Get("config"), form.Get("canary")
+	if id == "" {
+		return outcome{}, failure(http.StatusBadRequest, "name the canary")
+	}
+	now, err := c.source.readTrial(ctx, name)
+	if err != nil {
+		return outcome{}, err
+	}
+	if now.ID != id {
+		return outcome{}, failure(http.StatusConflict,
+			"nothing was done, since that canary has ended: it was promoted or aborted, or one of its keys was written; the history shows a promotion")
+	}
+	switch form.Get("do") {
+	case "promote":
+		return c.promote(ctx, form, name, now)
+	case "abort":
+		err := c.attempt(ctx, func() error { return c.op.Abort(ctx, name, id) })
+		return outcome{Toast: "Aborted: every process goes back to the stable values."}, err
+	}
+	return c.retarget(ctx, form, name, now)
+}
+
+func (c *console) promote(ctx context.Context, form submission, name string, now trial) (outcome, error) {
+	if len(now.Lapsed) > 0 {
+		text := fmt.Sprintf("%s stopped reporting on this canary, and may have crashed of it. Give it to every process?", some(now.Lapsed))
+		if err := form.confirm(text, "Promote all the same"); err != nil {
+			return outcome{}, err
+		}
+	}
+	var result ops.Result
+	err := c.attempt(ctx, func() (err error) {
+		result, err = c.op.Promote(ctx, name, now.ID)
+		return err
+	})
+	toast := fmt.Sprintf("Promoted, as revision %d.", result.Revision)
+	if len(result.Lapsed) > 0 {
+		toast += fmt.Sprintf(" %d of its targets had stopped reporting, and may have crashed.", len(result.Lapsed))
+	}
+	return outcome{Toast: toast}, err
+}
+
+func (c *console) retarget(ctx context.Context, form submission, name string, now trial) (outcome, error) {
+	target, err := ops.ParseTarget(form.Get("target"))
+	if err == nil && !target.Covers(now.Target) {
+		err = form.confirm(fmt.Sprintf("%s is not wider than %s: processes that have the canary may go back to the stable values.",
+			visible(target.String()), visible(now.Target.String())), "Change the target")
+	}
+	if err == nil {
+		err = c.attempt(ctx, func() error { return c.op.Retarget(ctx, name, now.ID, target) })
+	}
+	return outcome{Toast: "The canary now goes to " + target.String() + "."}, err
+}
+
+// A trial is a canary without its change. The zero value means that none is running.
+type trial struct {
+	ID      string
+	Target  ops.Target
+	Started time.Time
+	Lapsed  []string // the hosts of the targets that have stopped reporting
+}
+
+func (s *source) readTrial(ctx context.Context, config string) (trial, error) {
+	k, err := s.op.Client.Config(config).Canary(ctx)
+	if k == nil {
+		return trial{}, err
+	}
+	lapsed, err := k.Lapsed(ctx)
+	if errors.Is(err, rollcall.ErrConflict) { // it has just ended
+		return trial{}, nil
+	}
+	t := trial{ID: k.ID, Target: ops.Target(k.Target), Started: k.Started}
+	for _, status := range lapsed {
+		t.Lapsed = append(t.Lapsed, status.Host)
+	}
+	slices.Sort(t.Lapsed)
+	return t, err
+}
