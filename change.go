@@ -70,7 +70,7 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 
 // send checks change, and makes a call of the store for it, perhaps more than once.
 func (c *Config) send(ctx context.Context, change model.Change, call func(schemasVersion string) error) error {
-	if err := cmp.Or(c.check(), change.Validate()); err != nil {
+	if err := cmp.Or(c.check(), change.Validate(), c.checkRoutes(change)); err != nil {
 		return err
 	}
 	return writeError(c.c.declarations.Send(ctx, c.name, change, call))

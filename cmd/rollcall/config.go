@@ -93,8 +93,10 @@ func configRows(config ops.Config) [][]string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(config.Entries)), maps.Keys(elsewhere))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		e, source, fallback := config.Entries[key], "not set", ""
-		if e.IsSet && e.Revision == 0 {
+		e, source, fallback := config.Entries[key].InEffect(), "not set", ""
+		if e.Inherited != nil {
+			source = "shared config " + e.Inherited.Config
+		} else if e.IsSet && e.Revision == 0 {
 			source = "before the history"
 		} else if e.IsSet {
 			source = fmt.Sprint("revision ", e.Revision)
@@ -122,13 +124,17 @@ func overlays(config ops.Config) map[string][]string {
 }
 
 func (s *session) showKey(config ops.Config, key string) error {
-	entry, found := config.Entries[key]
+	stored, found := config.Entries[key]
+	entry := stored.InEffect()
+	if entry.Inherited != nil {
+		s.note("from shared config %q", entry.Inherited.Config)
+	}
 	text := escapeLines(entry.Value) + "\n"
 	switch {
 	case !found:
 		return fmt.Errorf("config %q has no key %q", s.args[0], key)
 	case s.cmd.Bool("json"):
-		return s.show(entry)
+		return s.show(stored)
 	case s.cmd.Bool("raw") && s.ops.Hides(entry.Secret):
 		return fmt.Errorf("key %q is secret; add --show-secrets", key)
 	case s.cmd.Bool("raw"):

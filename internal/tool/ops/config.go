@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall"
-	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/spelling"
 )
 
 // Configs returns the configs' names, sorted.
@@ -34,7 +34,7 @@ func (o Operator) Lookup(ctx context.Context, name string) (exists bool, nearest
 			return true, "", nil
 		}
 	}
-	return false, fields.Nearest(name, names), nil
+	return false, spelling.Nearest(name, names), nil
 }
 
 // MustExist keeps a misspelled name or namespace from looking like an empty config.
@@ -79,6 +79,8 @@ type Entry struct {
 	IsSet    bool   `json:"set"`
 	Secret   bool   `json:"secret"`
 	Revision int64  `json:"revision"`
+
+	Inherited *Inherited `json:"inherited,omitempty"` // set by Operator.Config
 }
 
 // Config returns a config with what lies over it in some processes.
@@ -93,6 +95,9 @@ func (o Operator) Config(ctx context.Context, name string) (Config, error) {
 	}
 	config := o.ConfigOf(state)
 	config.Canary = o.canaryOf(running, state)
+	if err := o.addInherited(ctx, name, config); err != nil {
+		return Config{}, err
+	}
 	processes, err := o.Processes(ctx)
 	for _, p := range processes {
 		for _, key := range p.Overrides[name] {
@@ -116,7 +121,7 @@ func (o Operator) ConfigOf(state rollcall.ConfigState) Config {
 		if e.Default != "" {
 			e.Default = o.masked(e.Default, e.Secret)
 		}
-		config.Entries[key] = Entry{e.Value, e.Default, e.Type, e.IsSet, e.Secret, e.Revision}
+		config.Entries[key] = Entry{Value: e.Value, Default: e.Default, Type: e.Type, IsSet: e.IsSet, Secret: e.Secret, Revision: e.Revision}
 	}
 	return config
 }

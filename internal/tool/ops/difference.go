@@ -1,10 +1,10 @@
 package ops
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/model"
 )
 
 // A Difference is what a change does to one key.
@@ -33,13 +33,7 @@ func (o Operator) differences(before rollcall.ConfigState, change rollcall.Chang
 
 // changedKeys returns, sorted, the keys that change makes a difference to.
 func changedKeys(before rollcall.ConfigState, change rollcall.Change) []string {
-	keys := slices.AppendSeq(slices.Clone(change.Delete), maps.Keys(change.Set))
-	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool {
-		value, isSet := change.Set[key]
-		old := before.Entries[key]
-		return isSet == old.IsSet && (!isSet || value == old.Value)
-	})
+	return slices.Compact(slices.Sorted(slices.Values(model.Change(effective(before, change)).Keys())))
 }
 
 // Drift returns what it would take to make a config hold values and no other
@@ -49,14 +43,11 @@ func (o Operator) Drift(config string, now rollcall.ConfigState, values map[stri
 	return Result{Revision: now.Revision, Changes: o.differences(now, change)}
 }
 
-// effective returns change without the values that before has already.
+// effective returns change without the keys that it would leave as they are in before.
 func effective(before rollcall.ConfigState, change rollcall.Change) rollcall.Change {
-	change.Set = maps.Clone(change.Set)
-	maps.DeleteFunc(change.Set, func(key, value string) bool {
-		old := before.Entries[key]
-		return old.IsSet && old.Value == value
-	})
-	return change
+	return rollcall.Change(model.Change(change).Effective(func(key string) (string, bool) {
+		return before.Entries[key].Value, before.Entries[key].IsSet
+	}))
 }
 
 // setOf returns the keys that any of the lists has.
