@@ -42,7 +42,7 @@ type Options struct {
 	// Heartbeats go at least every TTL/3. The default is 10s, and the least 100ms.
 	TTL time.Duration
 
-	// RefreshInterval is how often the client checks what it follows against
+	// RefreshInterval is how often the client compares what it follows with
 	// Redis, which bounds how stale it gets if pub/sub fails. The default is TTL/4.
 	RefreshInterval time.Duration
 
@@ -113,10 +113,11 @@ type Client struct {
 	id      string // of the process
 	started time.Time
 
-	link  *link.Link
-	store *store.Store
-	hub   *feed.Hub
-	saved *saved.Dir // nil without a StateDir
+	link   *link.Link
+	store  *store.Store
+	hub    *feed.Hub
+	saved  *saved.Dir // nil without a StateDir
+	pruner saved.Pruner
 
 	leases   *lease.Keeper
 	caches   *caches.Set
@@ -139,7 +140,7 @@ type Client struct {
 //
 // Channel names hold the DB number, which New takes from a method Options as
 // [redis.Client] has, or else to be 0. Clients that disagree on it get each
-// other's changes only with the periodic check, so a wrapper should keep that method.
+// other's changes only with the periodic resync, so a wrapper should keep that method.
 func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	opts, err := opts.withDefaults()
 	if v := reflect.ValueOf(rdb); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
@@ -164,6 +165,7 @@ func (c *Client) Close() (err error) {
 		c.link.BeginClose()
 		c.services.Close()
 		c.bindings.Close()
+		c.pruner.Close()
 		c.saved.Close()
 		ctx, cancel := context.WithTimeout(c.link.Life, link.FarewellTimeout)
 		defer cancel()

@@ -53,9 +53,18 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	c.calls.CalledChanged = c.reporter.SetCalled
 	c.declarations = declared.NewChecker(c.store)
 
+	c.pruner = saved.Pruner{
+		Dir: c.saved, Tasks: &c.link.Tasks, Period: 2 * c.opts.TTL,
+		InUse: func(file saved.Key) bool {
+			return c.hub.Find(store.Feed{Kind: store.Kind(file.Kind), Name: file.Name}) != nil
+		},
+		Gone: map[string]func([]saved.Key) []saved.Key{string(store.KindService): c.services.Gone, string(store.KindConfig): c.configs.Gone},
+	}
+
 	c.hub.Batched = []*link.Routine{c.leases.Routine, c.statuses.Routine, c.presence.Routine}
 	c.hub.Resynced = func(result store.BatchResult) {
 		c.services.Resynced(result.Due)
 		c.caches.Resynced()
+		c.pruner.Resynced()
 	}
 }

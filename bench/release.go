@@ -3,8 +3,11 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -53,8 +56,8 @@ func benchRelease() {
 	used()
 }
 
-// benchWrite has the release and today's code take turns at writes, one after
-// another, each on a Redis of its own.
+// benchWrite has three workers take turns at writes, one after another, each on a Redis
+// of its own: the release, today's code, and today's built with a script that records no change.
 func benchWrite() {
 	binaries := bothVersions()
 	if binaries == nil {
@@ -62,16 +65,16 @@ func benchWrite() {
 	}
 	var workers []worker
 	var admins []*redis.Client
-	for _, binary := range binaries {
+	for _, binary := range append(binaries, withoutRecord()) {
 		s := startRedis()
 		defer s.stop()
 		w := s.worker(binary)
 		check(w.rpc.Call("Worker.Prepare", work.Fleet{Redis: s.addr, Processes: 1, Services: 1}, nil))
 		workers, admins = append(workers, w), append(admins, s.redis(redis.Options{}))
 	}
-	heading("a write's call", "release", "today", "today / release", "in scripts: release", "today")
+	heading("a write's call", "release", "today", "today / release", "with the record of changes / without", "in scripts: release", "today")
 	for _, loop := range work.Writes {
-		var times, inScripts [2][]float64
+		var times, inScripts [3][]float64
 		for range sized(61, 11) {
 			for i, w := range workers {
 				var cost work.Cost
@@ -81,9 +84,20 @@ func benchWrite() {
 				inScripts[i] = append(inScripts[i], (info(admins[i], scriptTime)-before)/float64(cost.Calls))
 			}
 		}
-		row(loop, ns(median(times[0])), ns(median(times[1])), atMost(medianRatio(times[1], times[0]), sameSpeed),
-			micros(median(inScripts[0])), micros(median(inScripts[1])))
+		row(loop, ns(median(times[0])), ns(median(times[1])), fmt.Sprintf("%.2f", medianRatio(times[1], times[0])),
+			atMost(medianRatio(times[1], times[2]), 1.1), micros(median(inScripts[0])), micros(median(inScripts[1])))
 	}
+}
+
+// withoutRecord builds today's worker with a stub in the place of _changes.lua.
+func withoutRecord() (binary string) {
+	stub, overlay := filepath.Join(scratch, "stub.lua"), filepath.Join(scratch, "overlay.json")
+	check(os.WriteFile(stub, []byte("table.remove(KEYS) table.remove(ARGV) local function recordChange() end\n"), 0o600))
+	replace := map[string]string{must(filepath.Abs("../internal/store/lua/_changes.lua")): stub}
+	check(os.WriteFile(overlay, must(json.Marshal(map[string]any{"Replace": replace})), 0o600))
+	binary = filepath.Join(scratch, "without-record")
+	check(child("go", "build", "-buildvcs=false", "-overlay", overlay, "-o", binary, "./worker").Run())
+	return binary
 }
 
 func median(samples []float64) float64 { return percentile(slices.Clone(samples), 50) }

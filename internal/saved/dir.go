@@ -33,11 +33,12 @@ type Dir struct {
 	tidy    sync.Once
 	closing chan struct{}
 
-	mu      sync.Mutex
-	pending map[Key]func() []byte
-	failed  map[Key]func() []byte // tried again with the next change, and at Close
-	writing bool                  // the writer's goroutine is running
-	closed  bool
+	mu        sync.Mutex
+	pending   map[Key]func() []byte
+	failed    map[Key]func() []byte // tried again with the next change, and at Close
+	unindexed map[Key]struct{}      // saved since the index was
+	writing   bool                  // the writer's goroutine is running
+	closed    bool
 }
 
 // Open does no I/O. It returns nil for an empty path.
@@ -47,9 +48,11 @@ func Open(path string, db int, namespace string, log *slog.Logger) *Dir {
 	}
 	return &Dir{
 		path: path, db: db, namespace: namespace, log: log,
-		closing: make(chan struct{}), pending: map[Key]func() []byte{}, failed: map[Key]func() []byte{},
+		closing: make(chan struct{}), pending: map[Key]func() []byte{}, failed: map[Key]func() []byte{}, unindexed: map[Key]struct{}{},
 	}
 }
+
+func (d *Dir) pathOf(key Key) string { return filepath.Join(d.path, fileName(d.db, d.namespace, key)) }
 
 // Read returns a file's content. It reports false if there is no good file.
 func (d *Dir) Read(key Key) (content []byte, ok bool) {
@@ -87,7 +90,7 @@ func (d *Dir) Variants(key Key) (variants []string) {
 func (d *Dir) Unreadable(key Key, cause error) {
 	d.warnUnreadable.Do(func() {
 		d.log.Warn("rollcall: ignoring a file in StateDir", key.Kind, key.Name,
-			"file", filepath.Join(d.path, fileName(d.db, d.namespace, key)), "error", cause)
+			"file", d.pathOf(key), "error", cause)
 	})
 }
 
@@ -113,7 +116,9 @@ func (d *Dir) Save(key Key, content func() []byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.closed {
-		d.pending[key] = content
+		if d.pending[key] = content; key != indexKey {
+			d.unindexed[key] = struct{}{}
+		}
 		d.startWriter()
 	}
 }

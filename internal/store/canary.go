@@ -18,11 +18,11 @@ import (
 const kindCanary Kind = "canary"
 
 var (
-	startCanaryScript = script("_config", "_apply", "_canary", "canary_start")
-	promoteScript     = script("_config", "_apply", "_canary", "canary_promote")
+	startCanaryScript = script("_changes", "_config", "_apply", "_canary", "canary_start")
+	promoteScript     = script("_changes", "_config", "_apply", "_canary", "canary_promote")
 	readCanaryScript  = script("_config", "_canary", "canary_read")
-	retargetScript    = script("_config", "_canary", "canary_retarget")
-	endCanaryScript   = script("_config", "_canary", "canary_end")
+	retargetScript    = script("_changes", "_config", "_canary", "canary_retarget")
+	endCanaryScript   = script("_changes", "_config", "_canary", "canary_end")
 )
 
 // Why a canary was not started or changed.
@@ -72,8 +72,13 @@ func (k *CanaryChange) SupersededIn(config *model.Config) bool {
 	return false
 }
 
-func (s *Store) runCanary(ctx context.Context, script *redis.Script, name string, args ...any) (reply, error) {
-	return s.runConfig(ctx, script, name, NewToken(), []string{s.key(kindCanary, name)}, args...)
+// changeCanary runs a script that changes a running canary and makes no revision.
+func (s *Store) changeCanary(ctx context.Context, script *redis.Script, action Action, name string, args ...any) (Receipt, error) {
+	r, err := s.runRecorded(ctx, script, Description{Action: action, Name: name}, NewToken(), []string{s.key(kindCanary, name)}, args...)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return r.receipt()
 }
 
 func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys(k.Chosen))...) }
@@ -81,7 +86,7 @@ func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys
 // StartCanary starts change as a canary, and gives k its ID and its time. It fails
 // where Apply would, and marks the change's secrets at once.
 func (s *Store) StartCanary(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (Receipt, error) {
-	w := newWrite(change, schemasVersion)
+	w := newWrite(change, schemasVersion).as(ActionStart)
 	own := append([]string{wire.JSON(k.Target), k.packChosen()}, chunksOf(change)...)
 	started, receipt, err := s.applyWith(ctx, startCanaryScript, name, w, []string{s.key(kindCanary, name)}, own...)
 	k.ID, k.Started = w.token, time.UnixMilli(started)
@@ -91,7 +96,7 @@ func (s *Store) StartCanary(ctx context.Context, name string, change model.Chang
 // ReadCanary returns nil if the config has none. Unless process is empty, Chosen
 // tells of that one only.
 func (s *Store) ReadCanary(ctx context.Context, name, process string) (*Canary, error) {
-	r, err := s.runCanary(ctx, readCanaryScript, name, process)
+	r, err := s.runConfig(ctx, readCanaryScript, name, NewToken(), []string{s.key(kindCanary, name)}, process)
 	if err != nil || r.text(0) == "" {
 		return nil, err
 	}
@@ -133,24 +138,16 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 // Retarget stores k's Target and Chosen. It gives ErrConflict if someone else has
 // retargeted k since it was read.
 func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, error) {
-	r, err := s.runCanary(ctx, retargetScript, name, k.ID, k.mark, wire.JSON(k.Target), k.packChosen())
-	if err != nil {
-		return Receipt{}, err
-	}
-	return r.receipt()
+	return s.changeCanary(ctx, retargetScript, ActionRetarget, name, k.ID, k.mark, wire.JSON(k.Target), k.packChosen())
 }
 
 // Promote applies change, which must be k's, and ends k in the same step. It
 // gives ErrConflict if k has been retargeted since it was read.
 func (s *Store) Promote(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (int64, Receipt, error) {
-	return s.makeRevision(ctx, promoteScript, name, newWrite(change, schemasVersion), []string{s.key(kindCanary, name)}, k.ID, k.mark)
+	return s.makeRevision(ctx, promoteScript, name, newWrite(change, schemasVersion).as(ActionPromote), []string{s.key(kindCanary, name)}, k.ID, k.mark)
 }
 
 // EndCanary clears away the canary of that ID. It gives ErrCanaryEnded unless that was still running.
 func (s *Store) EndCanary(ctx context.Context, name, id string) (Receipt, error) {
-	r, err := s.runCanary(ctx, endCanaryScript, name, id)
-	if err != nil {
-		return Receipt{}, err
-	}
-	return r.receipt()
+	return s.changeCanary(ctx, endCanaryScript, ActionAbort, name, id)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	restoreScript    = script("_config", "restore")
+	restoreScript    = script("_changes", "_config", "restore")
 	rememberedScript = script("remembered")
 	lockScript       = script("writeback_lock")
 )
@@ -58,7 +58,7 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *model.C
 			return nil, err
 		}
 	}
-	r, err := s.runConfig(ctx, restoreScript, name, token, nil, args...)
+	r, err := s.runRecorded(ctx, restoreScript, Description{Action: ActionWriteBack, Name: name}, token, nil, args...)
 	if err != nil {
 		return nil, err
 	}

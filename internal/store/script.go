@@ -19,7 +19,7 @@ var sources embed.FS
 var (
 	putScript         = script("_service", "put")
 	batchScript       = script("_service", "_status", "_process", "batch")
-	drainScript       = script("_service", "drain")
+	drainScript       = script("_changes", "_service", "drain")
 	sweepScript       = script("_service", "_process", "sweep")
 	adoptScript       = script("_service", "adopt")
 	echoScript        = script("echo")
@@ -30,8 +30,8 @@ var (
 // script joins the limits, the common code and the named files.
 func script(files ...string) *redis.Script {
 	var source strings.Builder
-	fmt.Fprintf(&source, "local CONFIG_KEYS, CONFIG_BYTES, HISTORY_REVISIONS, HISTORY_BYTES, DELETED_KEPT = %d, %d, %d, %d, %d\n",
-		limits.ConfigKeys, limits.ConfigBytes, limits.HistoryRevisions, limits.HistoryBytes, model.TombstonesKept)
+	fmt.Fprintf(&source, "local CONFIG_KEYS, CONFIG_BYTES, HISTORY_REVISIONS, HISTORY_BYTES, DELETED_KEPT, CHANGES_KEPT = %d, %d, %d, %d, %d, %d\n",
+		limits.ConfigKeys, limits.ConfigBytes, limits.HistoryRevisions, limits.HistoryBytes, model.TombstonesKept, ChangesKept)
 	for _, file := range append([]string{"_feed"}, files...) {
 		text, err := sources.ReadFile("lua/" + file + ".lua")
 		if err != nil {

@@ -75,9 +75,13 @@ func (s *Store) Renew(ctx context.Context, ttl time.Duration, claims []Claim) ([
 
 // SetDraining sets or lifts an operator's drain. It returns ErrMissing for an unknown ID.
 func (s *Store) SetDraining(ctx context.Context, service, id string, draining bool) (Receipt, error) {
+	d := Description{Action: ActionUndrain, Name: service, Instance: id}
+	if draining {
+		d.Action = ActionDrain
+	}
 	for seen := int64(-1); ; {
-		r, err := s.run(ctx, drainScript, s.serviceKeys(service),
-			NewToken(), service, s.Channel(Feed{KindService, service}), instancePrefix+id, flag(draining), seen)
+		r, err := s.run(ctx, drainScript, append(s.serviceKeys(service), s.changesKey()),
+			NewToken(), service, s.Channel(Feed{KindService, service}), instancePrefix+id, flag(draining), seen, d.encode(ctx))
 		if err != nil {
 			return Receipt{}, err
 		}

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/audit"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/wire"
 )
@@ -14,8 +16,8 @@ const kindWrites Kind = "writes"
 
 var (
 	openScript   = script("_config", "open")
-	applyScript  = script("_config", "_apply", "apply")
-	removeScript = script("_config", "_apply", "remove")
+	applyScript  = script("_changes", "_config", "_apply", "apply")
+	removeScript = script("_changes", "_config", "_apply", "remove")
 )
 
 // runConfig runs a script that starts with _config.lua.
@@ -31,6 +33,11 @@ type Opening struct {
 	Receipt
 	Lost     bool // Redis has just lost the config, and a running client is about to write it back
 	ReadOnly bool // the Redis user may not write it, so nothing was created or marked
+}
+
+// runRecorded is runConfig for a script that has _changes.lua before that.
+func (s *Store) runRecorded(ctx context.Context, script *redis.Script, d Description, token string, ownKeys []string, args ...any) (reply, error) {
+	return s.runConfig(ctx, script, d.Name, token, append(ownKeys, s.changesKey()), append(args, d.encode(ctx))...)
 }
 
 // OpenConfig makes sure that a config exists and that secrets are marked.
@@ -54,6 +61,7 @@ func arguments[T ~string](texts []T) []any {
 // A write is one call of a script that starts with _apply.lua.
 type write struct {
 	model.Change
+	action         Action // empty for an ordinary one
 	token          string // a repeat with the same token is not applied again
 	schemasVersion string // "*" for any
 	survey         string // set by makeRevision
@@ -64,6 +72,22 @@ func newWrite(change model.Change, schemasVersion string) write {
 		schemasVersion = "*"
 	}
 	return write{Change: change.Normalized(), token: NewToken(), schemasVersion: schemasVersion}
+}
+
+func (w write) as(action Action) write {
+	w.action = action
+	return w
+}
+
+func (w write) describe(ctx context.Context, name string) Description {
+	d := Description{Action: cmp.Or(w.action, ActionWrite), Name: name, Author: w.Author}
+	switch {
+	case w.action == ActionPromote: // the change's author is who started the canary
+		d.Author = cmp.Or(audit.Author(ctx), w.Author)
+	case w.action == "" && w.Undoes != 0:
+		d.Action = ActionUndo
+	}
+	return d
 }
 
 // Apply makes a revision, unless change changes nothing, and returns the config's
@@ -85,19 +109,19 @@ var ErrBound = errors.New("it is bound")
 // Remove unsets every key, and drops the history, the declarations and the name
 // from the index. ifVersion is as in a Change.
 func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, error) {
-	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, "")
+	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, "").as(ActionDelete)
 	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindChunks, name), s.key(kindCanary, name)})
 	return receipt, err
 }
 
 // applyWith runs a script that starts with _config.lua and _apply.lua.
 func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
-	args := make([]any, 0, 7+2*len(w.Set)+len(w.Delete))
+	args := make([]any, 0, 8+2*len(w.Set)+len(w.Delete))
 	args = append(args, w.IfVersion, w.schemasVersion, wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.survey, wire.Pack(ownArgs...), len(w.Set))
 	for _, key := range w.SetKeys() {
 		args = append(args, key, w.Set[key])
 	}
-	r, err := s.runConfig(ctx, script, name, w.token, ownKeys, append(args, arguments(w.Delete)...)...)
+	r, err := s.runRecorded(ctx, script, w.describe(ctx, name), w.token, ownKeys, append(args, arguments(w.Delete)...)...)
 	if err != nil {
 		return 0, Receipt{}, err
 	}

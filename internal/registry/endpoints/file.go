@@ -1,8 +1,11 @@
 package endpoints
 
 import (
+	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
@@ -59,10 +62,29 @@ func (f *listFile) save(empty bool, records func() []store.Record) {
 	f.dir.Save(f.key, func() []byte { return store.EncodeList(records()) })
 }
 
-// remove takes back a file that was made for a name without instances.
 func (f *listFile) remove() {
 	if f.madeEmpty {
 		f.emptyFiles.Add(-1)
+	}
+	if f.exists {
 		f.dir.Remove(f.key)
 	}
+}
+
+// Gone returns those of the files whose service has no record in Redis. It returns none
+// just after an outage, when instances may still be on their way back.
+func (s *Set[S]) Gone(files []saved.Key) []saved.Key {
+	var listed []string
+	err := s.link.Background(func(ctx context.Context) (err error) {
+		listed, _, err = s.store.IndexedServices(ctx)
+		return err
+	})
+	if regained, lost := s.link.Contact.Regained(); err != nil || lost || time.Since(regained) < s.link.TTL {
+		return nil
+	}
+	slices.Sort(listed)
+	return slices.DeleteFunc(files, func(file saved.Key) bool {
+		_, exists := slices.BinarySearch(listed, file.Name)
+		return exists
+	})
 }

@@ -22,6 +22,7 @@ import (
 // A Store is what a Set needs of Redis.
 type Store interface {
 	Exchange(context.Context, store.Batch) (store.BatchResult, error)
+	IndexedServices(context.Context) ([]string, time.Time, error)
 	ReadService(ctx context.Context, service string) (store.Version, store.Records, error)
 	Lapsed(ctx context.Context, service string, ids []string) (map[string]bool, error)
 	Sweep(ctx context.Context, services []string, published func(service, event string)) error

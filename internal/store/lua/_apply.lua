@@ -93,7 +93,8 @@ local function prune(time)
 end
 
 -- Applies the change as one revision. With mode 'try' it writes nothing, and with
--- 'remove' it keeps no history and records that the config was removed.
+-- 'remove' it keeps no history and records that the config was removed. A 'remove' or a
+-- 'promote' goes into the record of changes even if it changes no key.
 -- Returns {'ok', version, event or '', revision}, {'conflict'}, {'undeclared'}
 -- or {'limit', keys, bytes}.
 local function apply(mode)
@@ -104,13 +105,13 @@ local function apply(mode)
   local span = historySpan()
   local survey = stagedSurvey(span) or takeSurvey()
 
-  local keysGained, tombstonesGained, newBytes, oldBytes, changed = 0, 0, 0, survey.oldBytes, false
+  local keysGained, tombstonesGained, newBytes, oldBytes, changedKeys = 0, 0, 0, survey.oldBytes, {}
   for i, found in ipairs(survey.found) do
     local value = values[i]
     if found ~= SAME then
       -- Deleting a key that was never here makes no revision, but leaves a tombstone:
       -- Redis may have lost the key, and a write-back must not return it.
-      changed = changed or value or found == OTHER
+      if value or found == OTHER then changedKeys[#changedKeys + 1] = names[i] end
       keysGained = keysGained + (value and 1 or 0) - (found == OTHER and 1 or 0)
       tombstonesGained = tombstonesGained + (value and 0 or 1) - (found == TOMBSTONE and 1 or 0)
       newBytes = newBytes + #(value or '')
@@ -124,6 +125,7 @@ local function apply(mode)
   end
   if mode == 'try' then return {'ok', before, '', revision} end
 
+  local changed = #changedKeys > 0
   if changed then revision = revision + 1 end
   -- A write is later than what it replaces, also if this master's clock is behind.
   local time = survey.latest < tonumber(micros) and micros or string.format('%.0f', survey.latest + 1)
@@ -183,6 +185,7 @@ local function apply(mode)
   redis.call('ZADD', writes, revisionText, token)
   if not changed or revision % 100 == 0 then redis.call('ZREMRANGEBYRANK', writes, 0, -WRITES_KEPT - 1) end
   redis.call('PEXPIRE', writes, '3600000')
+  if changed or mode then recordChange(micros, changed and mode ~= 'remove' and revisionText or '', changedKeys) end
   return {'ok', version, event, revision}
 end
 

@@ -21,12 +21,17 @@ local function idOf(write)
   return revision and revision .. ' ' .. by or ''
 end
 
+-- Returns the keys of the stored canary, and a list of each with its last write at the start.
+local function canaryKeys()
+  local base, keys = items(redis.call('HGET', canary, 'base') or ''), {}
+  for i = 1, #base / 2 do keys[i] = base[2 * i - 1] end
+  return keys, base
+end
+
 -- Whether the canary of that ID is marked, still stored, and not superseded by a write.
 local function running(id)
-  local stored = redis.call('HMGET', canary, 'id', 'base')
-  if not id or id ~= markedID or id ~= stored[1] then return false end
-  local base, keys = items(stored[2] or ''), {}
-  for i = 1, #base / 2 do keys[i] = base[2 * i - 1] end
+  if not id or id ~= markedID or id ~= redis.call('HGET', canary, 'id') then return false end
+  local keys, base = canaryKeys()
   local lastWrites = writesOf(keys)
   for i = 1, #keys do
     if idOf(lastWrites[i]) ~= idOf(base[2 * i]) then return false end

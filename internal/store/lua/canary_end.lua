@@ -7,9 +7,10 @@ requireWriter(config)
 if isRetry() then return {'ok', before, ''} end
 if markedID ~= ARGV[4] then return {'canary ended'} end
 
-local wasRunning = running(markedID)
+local wasRunning, keys = running(markedID), canaryKeys()
 admit(writes, true)
 local event = clearCanary()
 if not wasRunning then return {'canary ended'} end
 recordToken()
+recordChange(micros, '', keys)
 return {'ok', after, event}

@@ -7,7 +7,7 @@ if repeated then return repeated end
 if not running(extra[1]) then return {'canary ended'} end
 if mark ~= extra[2] then return {'conflict'} end
 
-local result = apply()
+local result = apply('promote')
 if result[1] ~= 'ok' then return result end
 -- The end comes second, so that no target is left without the values in between.
 before, after = advance(result[2], token)

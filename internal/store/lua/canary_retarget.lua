@@ -14,4 +14,5 @@ local event = announce('', {'canary', markedID .. ' ' .. token})
 batched('HDEL', canary, chosenFields())
 storeTarget(ARGV[6], ARGV[7])
 recordToken()
+recordChange(micros, '', canaryKeys())
 return {'ok', after, event}

@@ -20,4 +20,5 @@ redis.call('HSET', canary, 'id', token, 'started', tostring(now), 'base', pack(b
 for i = 3, #extra do redis.call('HSET', canary, tostring(i - 3), extra[i]) end
 storeTarget(extra[1], extra[2])
 recordToken()
+recordChange(micros, '', names)
 return {'ok', after, event, now}

@@ -18,7 +18,9 @@ if r.drain ~= tonumber(ARGV[6]) then return {'retry', r.drain} end
 admit(index, true)
 local lease = redis.call('ZSCORE', s.leases, field)
 r.drain = r.drain + 1
-local event = commit(s, field, r, before, after, (clock()))
+local now, micros = clock()
+local event = commit(s, field, r, before, after, now)
 -- Only its owner extends a lease.
 if lease and r.state == 'L' then redis.call('ZADD', s.leases, lease, field) end
+recordChange(micros, '', {})
 return {'ok', after, event}
