@@ -33,6 +33,7 @@ func registerCommand() *cli.Command {
 			&cli.StringFlag{Name: "lane", Usage: "give it only the calls of this `LANE`, as for a branch build"},
 			&cli.StringFlag{Name: "check", Usage: "drain it while this `CHECK` fails: tcp, an HTTP path on ADDR, or a URL"},
 			&cli.DurationFlag{Name: "check-interval", Value: time.Second, Usage: "`TIME` between checks"},
+			&cli.StringFlag{Name: "stop-signal", Usage: "also drain on `SIGNAL`, such as WINCH or USR1, before COMMAND gets it; give the image's STOPSIGNAL"},
 			&cli.DurationFlag{Name: "ttl", Value: 10 * time.Second, Usage: "the lease's `TIME`, as in its callers' Options; the drain takes about a third of it"},
 		},
 		Action: register,
@@ -104,6 +105,11 @@ func sidecarOf(cmd *cli.Command) (_ *sidecar.Sidecar, err error) {
 	if cmd.IsSet("check") {
 		if car.Check, err = sidecar.ParseCheck(cmd.String("check")); err != nil {
 			return nil, misuse(cmd, "--check: %v", err)
+		}
+	}
+	if cmd.IsSet("stop-signal") {
+		if car.StopSignal, err = sidecar.ParseStopSignal(cmd.String("stop-signal")); err != nil {
+			return nil, misuse(cmd, "--stop-signal: %v", err)
 		}
 	}
 	if len(command) > 0 {

@@ -32,11 +32,22 @@ type foregroundJob struct {
 }
 
 func startRegister(t *testing.T, redisAddr string, args ...string) *foregroundJob {
+	j, err := startRegisterWith(t, &syscall.SysProcAttr{Setpgid: true}, redisAddr, args...)
+	require.NoError(t, err)
+	return j
+}
+
+func startRegisterWith(t *testing.T, attr *syscall.SysProcAttr, redisAddr string, args ...string) (*foregroundJob, error) {
+	if testing.Short() {
+		t.Skip("it starts the command as a process")
+	}
 	j := &foregroundJob{t: t, codes: make(chan int, 1)}
 	cmd := exec.Command(os.Args[0], append([]string{"register", "--redis", redisAddr, "--check-interval", "20ms"}, args...)...)
 	cmd.Env = append(os.Environ(), "ROLLCALL_TEST_AS_COMMAND=1")
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &j.out, &j.out, &syscall.SysProcAttr{Setpgid: true}
-	require.NoError(t, cmd.Start())
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &j.out, &j.out, attr
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
 	j.pid = cmd.Process.Pid
 	go func() {
 		defer close(j.codes)
@@ -50,7 +61,7 @@ func startRegister(t *testing.T, redisAddr string, args ...string) *foregroundJo
 			t.Log(j.out.String())
 		}
 	})
-	return j
+	return j, nil
 }
 
 // signal goes to the whole job, as a terminal's Ctrl-C does.
@@ -233,6 +244,7 @@ func TestRegisterRefusesBadInputBeforeItStartsTheChild(t *testing.T) {
 	fails(exitUsage, "once for each key", "127.0.0.1:1", "--meta", "a=1", "--meta", "a=2")
 	fails(exitUsage, "a check is tcp", "127.0.0.1:1", "--check", "localhost:80/healthz")
 	fails(exitUsage, "a check is tcp", "127.0.0.1:1", "--check", "")
+	fails(exitUsage, `"KILL" is not one of HUP, INT`, "127.0.0.1:1", "--stop-signal", "KILL")
 	fails(exitFailure, "is a URL; write host:port", "http://127.0.0.1:1")
 	sh.fails(exitUsage, "usage:", "register", "pay", "127.0.0.1:1", "touch", mark)
 	sh.fails(exitFailure, "cannot start the command", "register", "pay", "127.0.0.1:1", "--", mark)

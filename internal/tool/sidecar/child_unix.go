@@ -3,11 +3,33 @@
 package sidecar
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"os/signal"
 	"slices"
 	"syscall"
 )
+
+var signalsByName = map[string]os.Signal{
+	"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "TERM": syscall.SIGTERM,
+	"USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2, "WINCH": syscall.SIGWINCH,
+}
+
+// wait returns when child has ended. Process 1 of a container inherits every orphan
+// in it, and each of those stays a zombie until process 1 waits for it too.
+func wait(child *exec.Cmd) (status syscall.WaitStatus) {
+	for os.Getpid() == 1 {
+		ended, err := syscall.Wait4(-1, &status, 0, nil)
+		if ended == child.Process.Pid {
+			return status
+		}
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			break
+		}
+	}
+	return waitForChildAlone(child)
+}
 
 // otherSignals leaves out what nohup has turned off, so that it stays off in the child.
 func otherSignals() []os.Signal {

@@ -2,10 +2,15 @@ package sidecar
 
 import (
 	"os"
+	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/windows"
 )
+
+var signalsByName = map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}
+
+func wait(child *exec.Cmd) syscall.WaitStatus { return waitForChildAlone(child) }
 
 func otherSignals() []os.Signal { return nil }
 

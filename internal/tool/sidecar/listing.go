@@ -18,9 +18,9 @@ const (
 // A listing is the instance's state in the registry. One goroutine uses it at a time.
 type listing struct {
 	*Sidecar
-	reg       *rollcall.Registration // nil until Redis has taken one
-	failures  int                    // checks in a row
-	announced bool                   // the log says that it cannot register
+	reg      *rollcall.Registration // nil until Redis has taken one
+	failures int                    // checks in a row
+	warned   bool                   // the log says that it cannot register
 }
 
 // register lists the instance as draining if it has yet to start or to pass a check.
@@ -33,7 +33,7 @@ func (l *listing) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.reg, l.announced = reg, false
+	l.reg, l.warned = reg, false
 	l.Log.Info("registered", "service", inst.Service, "id", reg.Instance().ID, "addr", reg.Instance().Addr)
 	return nil
 }
@@ -48,8 +48,8 @@ func (l *listing) keep(ctx context.Context) error {
 			return l.reg.Err()
 		case replaced && l.idInUse(ctx): // wait for it
 		case replaced || l.reg == nil:
-			if err := l.register(ctx); err != nil && !l.announced && ctx.Err() == nil {
-				l.announced = true
+			if err := l.register(ctx); err != nil && !l.warned && ctx.Err() == nil {
+				l.warned = true
 				l.Log.Warn("not listed yet; still trying", "error", err)
 			}
 		default:
@@ -91,7 +91,7 @@ func (l *listing) followCheck(ctx context.Context) {
 	}
 }
 
-// setDraining leaves a failure to the next round, and its report to the client's heartbeat.
+// setDraining leaves a failure to the next check, and its report to the client's heartbeat.
 func (l *listing) setDraining(ctx context.Context, draining bool) (done bool) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

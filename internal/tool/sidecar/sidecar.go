@@ -28,6 +28,8 @@ type Sidecar struct {
 	Interval time.Duration // between checks, and between tries to reach Redis
 	Child    *exec.Cmd     // nil for none; not yet started
 	Log      *slog.Logger
+
+	StopSignal os.Signal // one more that starts the drain; nil for none
 }
 
 // Run returns when the child has ended, with its exit code, or without a child
@@ -59,7 +61,7 @@ func (s *Sidecar) Run(signals <-chan os.Signal) (code int, err error) {
 		case <-keeping.done:
 			return 0, keeping.err
 		case sig := <-signals:
-			if isStop(sig) {
+			if s.isStop(sig) {
 				stop = sig
 			} else {
 				s.pass(sig)
@@ -84,7 +86,7 @@ func (s *Sidecar) shutDown(l *listing, stop os.Signal, signals <-chan os.Signal,
 			drained = nil
 			s.pass(stop)
 		case sig := <-signals:
-			if isStop(sig) && drained != nil {
+			if s.isStop(sig) && drained != nil {
 				stop = sig
 				draining.cancel()
 			} else {
