@@ -37,7 +37,11 @@ func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 		}
 		if conn := p.conns[runOf(inst)]; conn != nil && conn.usable.Load() {
 			method := info.FullMethodName
-			return balancer.PickResult{SubConn: conn.SubConn, Done: func(end balancer.DoneInfo) { done(outcome(method, end)) }}, nil
+			conn.silence.begin()
+			return balancer.PickResult{SubConn: conn.SubConn, Done: func(end balancer.DoneInfo) {
+				conn.ended(end)
+				done(outcome(method, end))
+			}}, nil
 		}
 		done(rollcall.ErrNotSent)
 	}
@@ -61,10 +65,13 @@ func outcome(method string, end balancer.DoneInfo) error {
 	if !end.BytesSent { // also when gRPC is about to pick again
 		return rollcall.ErrNotSent
 	}
-	switch status.Code(end.Err) {
+	switch code := status.Code(end.Err); code {
 	case codes.Unavailable, codes.DeadlineExceeded:
 		if wasAccepted(end) && isStream(method) {
 			return context.Canceled // it was answered, and outlasted its deadline or its connection
+		}
+		if code == codes.DeadlineExceeded {
+			return fmt.Errorf("%w: %w", context.DeadlineExceeded, end.Err) // so that it counts as a timeout
 		}
 		return end.Err
 	case codes.Internal, codes.Unknown, codes.DataLoss:

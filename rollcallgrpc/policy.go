@@ -2,8 +2,8 @@ package rollcallgrpc
 
 import (
 	"errors"
+	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/balancer"
@@ -33,6 +33,7 @@ type policy struct {
 	mu      sync.Mutex // gRPC makes one call at a time, but knows nothing of the timers
 	service string
 	pool    *rollcall.Pool
+	proofs  *proofs
 	conns   map[run]*connection // never changed, only replaced: pickers share it
 	count   [standings]int      // of conns
 	lastErr error
@@ -48,39 +49,6 @@ const patience = 500 * time.Millisecond
 // the Pool for changes of standing. Without it, losing them all would cost the square.
 const fillGap = 50 * time.Microsecond
 
-// A run is one start of an instance. A restart gets a new connection, so that it
-// does not wait out the old one's backoff.
-type run struct {
-	id, addr string
-	started  int64
-}
-
-func runOf(inst rollcall.Instance) run { return run{inst.ID, inst.Addr, inst.Started.UnixNano()} }
-
-// A standing is a connection's state, as far as picking goes.
-type standing int
-
-const (
-	gone       standing = iota // not yet made, or shut down
-	ready                      // picked
-	connecting                 // picked, and waited for
-	overdue                    // still connecting after patience; left out
-	failed                     // aside as unreachable, until it is ready
-	standings
-)
-
-func (s standing) picked() bool { return s == ready || s == connecting }
-
-type connection struct {
-	balancer.SubConn
-	usable atomic.Bool // for pickers: its standing is ready
-
-	// Guarded by policy.mu.
-	inst     rollcall.Instance
-	standing standing
-	timer    *time.Timer // makes it overdue
-}
-
 func (p *policy) UpdateClientConnState(state balancer.ClientConnState) error {
 	r, ok := state.ResolverState.Attributes.Value(listKey{}).(*serviceList)
 	if !ok {
@@ -95,38 +63,87 @@ func (p *policy) UpdateClientConnState(state balancer.ClientConnState) error {
 	if p.pool == nil {
 		p.service, p.pool = r.service, r.client.NewPool(r.service, p.isDown)
 	}
+	p.proofs = r.proofs
 	conns := make(map[run]*connection, len(r.instances))
 	for _, inst := range r.instances {
-		if inst.Draining {
-			continue
+		if conn := p.connectionFor(inst); conn != nil {
+			conn.inst, conns[runOf(inst)] = inst, conn
 		}
-		conn := p.conns[runOf(inst)]
-		if conn == nil {
-			conn = p.connect(inst.Addr)
-		}
-		conn.inst, conns[runOf(inst)] = inst, conn
 	}
 	p.replace(conns)
 	p.fill()
 	return nil
 }
 
+// connectionFor returns nil if a listed instance needs no connection.
+func (p *policy) connectionFor(inst rollcall.Instance) *connection {
+	conn := p.conns[runOf(inst)]
+	switch {
+	case inst.Draining && conn != nil && conn.lapsed.Load() && conn.readySince.Load() != nil:
+		p.move(conn, reserved) // leases lapse one after another, and the connection is the proof
+	case inst.Draining:
+		return nil
+	case conn == nil:
+		return p.connect(inst)
+	case conn.standing == gone:
+		return p.successor(conn)
+	case conn.standing == reserved:
+		p.move(conn, ready)
+	}
+	return conn
+}
+
 // replace shuts down the connections that are not in conns. Their calls in flight finish.
 func (p *policy) replace(conns map[run]*connection) {
 	for key, conn := range p.conns {
-		if conns[key] == nil {
-			if p.move(conn, gone); conn.SubConn != nil {
-				conn.Shutdown()
-			}
+		if conns[key] != conn {
+			p.shutDown(conn)
 		}
 	}
-	p.conns = conns
+	if p.conns = conns; p.proofs != nil {
+		p.proofs.conns.Store(&conns)
+	}
 }
 
-func (p *policy) connect(addr string) *connection {
-	conn := new(connection)
+func (p *policy) shutDown(conn *connection) {
+	if conn.standing == gone {
+		return
+	}
+	if p.move(conn, gone); conn.SubConn != nil {
+		conn.Shutdown()
+	}
+}
+
+// reconnect replaces a connection that has died without gRPC noticing.
+func (p *policy) reconnect(dead *connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch dead.standing {
+	case reserved:
+		p.shutDown(dead)
+	case ready:
+		conns := maps.Clone(p.conns)
+		conns[runOf(dead.inst)] = p.successor(dead)
+		p.replace(conns)
+		p.fill()
+	}
+}
+
+func (p *policy) successor(broken *connection) *connection {
+	conn := p.connect(broken.inst)
+	conn.doubted.Store(true)
+	return conn
+}
+
+func (p *policy) connect(inst rollcall.Instance) *connection {
+	conn := &connection{inst: inst}
+	conn.silence.init(func() {
+		if !conn.probe() {
+			p.reconnect(conn)
+		}
+	})
 	//nolint:staticcheck // only passing several addresses is deprecated
-	sub, err := p.cc.NewSubConn([]resolver.Address{{Addr: addr}}, balancer.NewSubConnOptions{
+	sub, err := p.cc.NewSubConn([]resolver.Address{{Addr: grpcAddr(inst)}}, balancer.NewSubConnOptions{
 		StateListener: func(state balancer.SubConnState) { p.stateChanged(conn, state) },
 	})
 	if err != nil {
@@ -143,7 +160,11 @@ func (p *policy) connect(addr string) *connection {
 func (p *policy) stateChanged(conn *connection, state balancer.SubConnState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn.standing == gone {
+	switch conn.standing {
+	case gone:
+		return
+	case reserved: // it has broken, and so proves nothing any more
+		p.shutDown(conn)
 		return
 	}
 	switch state.ConnectivityState {
@@ -153,6 +174,7 @@ func (p *policy) stateChanged(conn *connection, state balancer.SubConnState) {
 		p.lastErr = state.ConnectionError
 		p.change(conn, failed)
 	case connectivity.Idle: // the connection has ended, or its backoff has
+		conn.doubted.Store(true)
 		if conn.Connect(); conn.standing == ready {
 			p.change(conn, connecting)
 		}
@@ -165,6 +187,12 @@ func (p *policy) move(conn *connection, to standing) {
 	p.count[to]++
 	conn.standing = to
 	conn.usable.Store(to == ready)
+	if to == ready || to == reserved {
+		conn.readySince.CompareAndSwap(nil, new(time.Now()))
+	} else {
+		conn.readySince.Store(nil)
+		conn.silence.end()
+	}
 	if conn.timer != nil {
 		conn.timer.Stop()
 		conn.timer = nil
@@ -216,7 +244,7 @@ func (p *policy) fill() {
 	p.cancelRefill()
 	instances := make([]rollcall.Instance, 0, len(p.conns))
 	for _, conn := range p.conns {
-		if conn.standing != overdue {
+		if conn.standing.picked() || conn.standing == failed {
 			instances = append(instances, conn.inst)
 		}
 	}

@@ -108,6 +108,7 @@ type watcher struct {
 	config  *serviceconfig.ParseResult
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	proofs  proofs
 }
 
 // A serviceList is what the resolver hands to the policy.
@@ -115,6 +116,7 @@ type serviceList struct {
 	service   string
 	client    *rollcall.Client
 	instances []rollcall.Instance
+	proofs    *proofs
 
 	probe    bool // it holds no list, and only asks to be received
 	received atomic.Bool
@@ -130,22 +132,22 @@ const (
 	longestRest     = 250 * time.Millisecond
 )
 
-// follow passes on the current list and the next, and returns how long to rest.
-// It stops watching meanwhile, or the Client would copy each list for nobody.
-func (w *watcher) follow(ctx context.Context) (rest time.Duration, err error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	lists, err := w.c.Watch(ctx, w.service)
+// follow passes on each list until ctx or the Client ends. It watches without a break,
+// since only a watch that saw a lease lapse can keep its instance.
+func (w *watcher) follow(ctx context.Context) error {
+	lists, err := w.c.WatchConnected(ctx, w.service, w.proofs.connected)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	for range 2 {
-		if list, open := <-lists; open {
-			w.update(list)
-			rest = min(time.Duration(len(list))*restPerInstance, longestRest)
+	rested := true
+	for list := range lists {
+		w.update(list)
+		// The first list after a rest may have waited through it, with the newest right behind.
+		if rested = !rested; rested {
+			sleep(ctx, min(time.Duration(len(list))*restPerInstance, longestRest))
 		}
 	}
-	return rest, nil
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -157,10 +159,9 @@ func sleep(ctx context.Context, d time.Duration) {
 
 func (w *watcher) run(ctx context.Context) {
 	for pause := 50 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
-		rest, err := w.follow(ctx)
+		err := w.follow(ctx)
 		if err == nil {
-			sleep(ctx, rest)
-			continue
+			continue // the next try tells if the Client was closed
 		}
 		if errors.Is(err, rollcall.ErrClosed) || errors.Is(err, rollcall.ErrInvalid) {
 			w.cc.ReportError(err)
@@ -186,7 +187,7 @@ func (w *watcher) update(list []rollcall.Instance) {
 	// An error only asks for a new resolution, which the watch brings by itself.
 	_ = w.cc.UpdateState(resolver.State{
 		ServiceConfig: w.config,
-		Attributes:    attributes.New(listKey{}, &serviceList{service: w.service, client: w.c, instances: list}),
+		Attributes:    attributes.New(listKey{}, &serviceList{service: w.service, client: w.c, instances: list, proofs: &w.proofs}),
 	})
 }
 
