@@ -37,6 +37,7 @@ var parts = []part{
 	{"release", benchRelease}, {"write", benchWrite}, {"spread", benchSpread}, {"register", benchRegister},
 	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"stall", benchStall}, {"load", benchLoad},
 	{"scale", benchScale}, {"restart", benchRestart}, {"table", benchTable}, {"rollout", benchRollout},
+	{"routed-pick", benchRoutedPick}, {"zones", benchZones}, {"route-change", benchRouteChange},
 	{"large", benchLarge},
 	{"console", benchConsole},
 }
