@@ -6,7 +6,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A goal is a version that Redis is known to have had.
+// A goal is a version that Redis is known to have had, and that a feed must therefore reach.
 type goal struct {
 	since   store.Version // the feed's version before Redis was asked
 	target  store.Version
@@ -22,8 +22,9 @@ func (g *goal) reachedBy(current store.Version) bool {
 	if g.target == current || g.target == g.since {
 		return true
 	}
-	// A higher counter is proof only if the feed got there after Redis was asked. If
-	// it was there before, Redis gave an older version than the feed had: it has gone back.
+	// The feed may be past the target for two reasons. Either it was at 5, Redis answered 6,
+	// and event 7 has come since: the goal is reached. Or it was at 7 before Redis answered
+	// 6: then Redis has gone back, and the feed needs a snapshot.
 	isPast := g.target.Epoch == current.Epoch && g.target.Counter < current.Counter
 	wasBefore := g.since.Epoch != g.target.Epoch || g.since.Counter < g.target.Counter
 	return isPast && wasBefore

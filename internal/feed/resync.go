@@ -23,7 +23,8 @@ func (h *Hub) StartResyncs() {
 func (h *Hub) runResyncs() {
 	l := h.link
 	trouble := link.Trouble{Failed: "cannot reach Redis; serving what is known", Recovered: "Redis is reachable again"}
-	// The last tenth of the interval is a feed's patience with a late event.
+	// Resyncs come a tenth early. A feed that is behind waits that long for the event, and
+	// still has its snapshot within the interval.
 	tenth := l.RefreshInterval / 10
 	// The first wait varies more, to spread out processes that started together.
 	for wait := 4*tenth + rand.N(5*tenth); ; wait = 9*tenth - rand.N(tenth/2) {

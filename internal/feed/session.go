@@ -11,8 +11,8 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A session is one connection. Its I/O runs on other goroutines than the one
-// that keeps the time, because go-redis may block in any of it.
+// A session is one pub/sub connection. go-redis may block in any of its I/O, so that
+// runs on goroutines of its own, and the session's goroutine only watches the timeouts.
 type session struct {
 	*subscriber
 	conn  store.Subscription

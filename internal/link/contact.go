@@ -48,8 +48,8 @@ func (c *Contact) Failed(cause error) {
 	c.failure = cause
 }
 
-// Resynced counts it as an outage that Redis is stalled: it answers this client
-// but refuses heartbeats, as with a full disk or too few replicas.
+// Resynced notes whether Redis is stalled: it answers reads but refuses heartbeats, as
+// with a full disk or too few replicas. Leases lapse then too, so it counts as an outage.
 func (c *Contact) Resynced(stalled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

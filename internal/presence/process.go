@@ -121,7 +121,7 @@ func (p *Process) write() error {
 		return nil
 	})
 	if store.Unavailable(err) {
-		return nil // the resync reports an outage, and has this repeated at its end
+		return nil // the resync logs an outage once, and runs this routine when it is over
 	}
 	return err
 }

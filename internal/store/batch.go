@@ -39,10 +39,11 @@ type BatchResult struct {
 const (
 	modeRenew       = "renew"
 	modeResync      = "resync"
-	modeBriefResync = "brief resync" // leaves the declarations as they are
+	modeBriefResync = "brief resync" // renews statuses, but not their schemas
 )
 
-// thoroughEvery says which of the batches with reports are not brief.
+// thoroughEvery is how often a resync with reports also renews their schemas, which Redis
+// keeps for a week after their last use. The others are brief, and renew only the statuses.
 const thoroughEvery = 4
 
 // scriptCall returns the keys and arguments of batch.lua.

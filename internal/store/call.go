@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -26,7 +25,6 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	defer cancel() // ends go-redis's retries
 	done := make(chan result, 1)
 	s.host.Tasks.Go(func() {
-		growStack()
 		var r result
 		if r.err = s.gate.enter(inner); r.err == nil {
 			r.value, r.err = fn(inner)
@@ -54,15 +52,6 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	case <-s.host.Life.Done():
 		return zero, context.Cause(s.host.Life)
 	}
-}
-
-// growStack gives a new goroutine the stack that go-redis needs, while there is
-// nothing to move. Growing it in the middle of a call would add a tenth to a write's CPU.
-//
-//go:noinline
-func growStack() {
-	var room [8 << 10]byte
-	runtime.KeepAlive(&room)
 }
 
 // read runs plain commands in order, and returns Redis's time just before them.

@@ -8,10 +8,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A script costs Redis twice as much as all the rest of a batch. So a batch soon after
-// a full one, with nothing to renew but leases, is first tried with plain commands.
-// Such a quick batch counts on from the full one's reading of Redis's clock, and
-// leaves it to the next to see that the records are still the owner's.
+// This file is a second way to send a batch, which Exchange alone chooses. It is kept for
+// the size of a fleet: without it, idle processes cost Redis about 1.4 times the CPU.
+//
+// A script costs Redis twice as much as all the rest of a batch. So a batch that only
+// renews leases, soon after one that ran the script, is sent as plain commands. It cannot
+// read Redis's clock first, so it adds the time since then to the script's reading. Nor can
+// it see whether a record is still its owner's; the next script does that.
 
 // A fullBatch is the last Exchange that ran the script.
 type fullBatch struct {

@@ -53,7 +53,7 @@ func (m *members) read(r store.Record, now time.Time) {
 	case r.State == store.Unregistered, r.Drained() && !known.Drained():
 		m.remove(r.ID)
 		m.changes[r.ID] = &r
-	default: // it has had its TTL, and stays only if an outage may be the cause
+	default: // expired: it goes at once, unless an outage has just kept it from renewing
 		m.vanish(r.ID, time.Time{})
 	}
 }
@@ -70,8 +70,9 @@ func (m *members) list(r, known store.Record) {
 	delete(m.vanished, r.ID)
 }
 
-// rememberLeaving needs to last only while a copy of Redis from before could show a
-// running lease. The rest is a margin for masters whose clocks differ.
+// rememberLeaving keeps an unregistered instance from coming back with an older copy of
+// Redis. After a TTL its lease has lapsed in every copy, which is guard enough. The ten
+// minutes are a margin for masters whose clocks differ.
 func (m *members) rememberLeaving(r store.Record, now time.Time) {
 	if !m.hasLeft(r) {
 		m.left[strings.Clone(r.Owner)] = now.Add(r.TTL + 10*time.Minute) // a copy, which keeps no event alive

@@ -103,7 +103,7 @@ func (s *Set[S]) load(ctx context.Context, service string, pins int) (sink S, k 
 	saves := s.dir == nil || !saved.Suppressed(ctx)
 	if k, err = s.keep(service, nil, pins, saves); k == nil && err == nil {
 		var f *feed.Feed
-		if f, _, err = feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service) }); err != nil {
+		if f, _, err = feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service, saves) }); err != nil {
 			return sink, nil, err
 		}
 		k, err = s.keep(service, f, pins, saves)
@@ -114,19 +114,22 @@ func (s *Set[S]) load(ctx context.Context, service string, pins int) (sink S, k 
 	return k.view.sink.(S), k, nil
 }
 
-func (s *Set[S]) newView(service string) *view {
-	return &view{
+func (s *Set[S]) newView(service string, saves bool) *view {
+	v := &view{
 		shared: &s.shared, name: service, sink: s.newSink(service), members: newMembers(),
 		file: listFile{dir: s.dir, key: FileKey(service), emptyFiles: &s.emptyFiles},
 	}
+	v.saves.Store(saves) // so that the first list is on its way to disk before the first pick returns
+	return v
 }
 
-// tableCost is how many services a reader that misses the table pays for copying.
-// So a small table is always complete, and a flood of names costs linear time.
+// tableCost spaces the copies of the table. A table of n services is copied again once
+// readers have missed it n/tableCost times. So a small table is always complete, and
+// following n new names costs time in proportion to n, not to its square.
 const tableCost = 64
 
-// keep notes a use of a service. If it is not kept yet, it is kept as the user of
-// f or, without f, keep returns nil.
+// keep notes a use of a service. For a service that is not kept yet, it takes over the
+// caller's use of the feed f; without f it returns nil, and the caller must follow the feed first.
 func (s *Set[S]) keep(service string, f *feed.Feed, pins int, saves bool) (*kept, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

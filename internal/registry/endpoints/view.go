@@ -82,9 +82,10 @@ func (v *view) Load(ctx context.Context, _ store.Version) (store.Version, error)
 	return version, nil
 }
 
-// withoutLapsedStrangers leaves out the instances that a Redis that has gone back
-// lists again after they have gone. One whose lease merely lapsed in an outage is
-// left out too, until a later snapshot shows that it has renewed.
+// withoutLapsedStrangers guards against a Redis that has gone back in time: it saves,
+// an instance stops, Redis restarts from the saved state, and the instance is listed
+// again. So a record that is new to this caller counts only while its lease runs. A live
+// instance whose lease lapsed in the outage is left out too, until a later snapshot shows it renewed.
 func (v *view) withoutLapsedStrangers(ctx context.Context, records []store.Record) ([]store.Record, error) {
 	var strangers []string
 	for _, r := range records {
@@ -164,7 +165,7 @@ func (v *view) expire(now time.Time) (next time.Duration) {
 
 func (v *view) Close() {
 	v.sink.Stop()
-	if v.loaded && len(v.members.live) == 0 && !v.link.Closing() {
+	if v.loaded && v.saves.Load() && len(v.members.live) == 0 && !v.link.Closing() {
 		v.file.remove()
 	}
 }

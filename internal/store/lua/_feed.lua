@@ -3,9 +3,6 @@
 -- Redis does not undo a script that fails. So every write goes in four steps:
 -- read and check; admit; publish; store. A full Redis or a replica refuses at
 -- the second step and an ACL without channels at the third, with nothing stored.
---
--- Turning a number into text or back, and growing a table, each cost nearly half
--- as much as a command. So the common paths do them as seldom as they can.
 
 -- Ends the script. Servers wrap errors in different ways; Go finds the marks.
 local function refuse(reason)
@@ -63,11 +60,6 @@ end
 -- Encodes a list of strings, each as <length>:<bytes>. miniredis cannot
 -- concatenate a long table at once.
 local function pack(items)
-  if #items <= 5 then -- as for a write of one key: growing a table costs more
-    local packed = ''
-    for i = 1, #items do packed = packed .. #items[i] .. ':' .. items[i] end
-    return packed
-  end
   local chunks, chunk = {}, {}
   for i = 1, #items do
     chunk[#chunk + 1] = #items[i] .. ':'

@@ -6,8 +6,8 @@ local LAPSED_KEPT = 60000
 local function forgetUnused(declarations, now)
   for _, field in ipairs(redis.call('HKEYS', declarations)) do
     if string.sub(field, 1, 5) == 'used:' and (tonumber(redis.call('HGET', declarations, field)) or 0) < now - DECLARATION_KEPT then
-      local shape = string.sub(field, 6)
-      redis.call('HDEL', declarations, field, 'shape:' .. shape, 'since:' .. shape)
+      local schema = string.sub(field, 6)
+      redis.call('HDEL', declarations, field, 'shape:' .. schema, 'since:' .. schema)
     end
   end
 end
@@ -18,9 +18,9 @@ local function lapsed(text, now)
 end
 
 -- Stores a binding's status, unless id is '', and renews its declaration, which is
--- '' or a token, a space and the shape's text. If brief, it takes the declaration to
--- be there as long as the status is.
-local function report(brief, now, deadline, configs, declarations, statuses, name, shape, declaration, id, seq, status)
+-- '' or a token, a space and the schema's text. If brief, it assumes that a stored status
+-- still has its declaration, and does not look.
+local function report(brief, now, deadline, configs, declarations, statuses, name, schema, declaration, id, seq, status)
   if id ~= '' then
     local text = redis.call('HGET', statuses, id) or ''
     local stored = string.match(text, '^%d+ (%d+) ')
@@ -41,12 +41,12 @@ local function report(brief, now, deadline, configs, declarations, statuses, nam
   if declaration ~= '' then
     local token, text = string.match(declaration, '^(%w+) (.*)$')
     forgetUnused(declarations, now)
-    redis.call('HSETNX', declarations, 'since:' .. shape, now)
-    redis.call('HSET', declarations, 'shape:' .. shape, text, 'stamp', token)
-  elseif redis.call('HEXISTS', declarations, 'shape:' .. shape) == 0 then
+    redis.call('HSETNX', declarations, 'since:' .. schema, now)
+    redis.call('HSET', declarations, 'shape:' .. schema, text, 'stamp', token)
+  elseif redis.call('HEXISTS', declarations, 'shape:' .. schema) == 0 then
     return {'undeclared'}
   end
-  redis.call('HSET', declarations, 'used:' .. shape, now)
+  redis.call('HSET', declarations, 'used:' .. schema, now)
   return {'ok'}
 end
 

@@ -6,7 +6,7 @@
 --       processes, if there is a process.
 -- ARGV: 'renew', 'resync' or 'brief resync'; TTL; the numbers of leases and of
 --       statuses; for each lease service, field, 'STARTED OWNER', update counter;
---       for each status config, shape, declaration, ID, update counter, status; the
+--       for each status config, schema, declaration, ID, update counter, status; the
 --       process's ID, update counter and record.
 -- Returns {due services; why Redis refuses writes, or ''; for each lease its drain
 --       counter, or -1 if the record must be put again; for each status {'ok'},

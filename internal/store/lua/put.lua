@@ -15,7 +15,8 @@ local function earlierOfOneClient(owner, other)
 end
 
 local function put(s, field, r)
-  -- Cleaning up after a Register that failed is no reason to lift a drain.
+  -- Unregistering lifts an operator's drain. The clean-up after a failed Register, which
+  -- has no start, does not: the instance is about to try again.
   local liftsDrain = r.state == 'U' and r.started ~= 0
   local stored = redis.call('HMGET', s.hash, 'v', field)
   local before, after = advance(stored[1], token)
@@ -30,7 +31,9 @@ local function put(s, field, r)
     end
     r.started, r.replaced = old.started, old.replaced
   elseif old then
-    -- Within one client the numbers decide, since a loss can put the starts out of order.
+    -- The later start owns the ID, and a first registration is always the latest, unless
+    -- it is a repeat from the owner that the stored one replaced. Within one client the
+    -- numbers decide, since a registration that Redis loses and takes again gets a new start.
     if earlierOfOneClient(r.owner, old.owner) then
       return {'conflict'}
     elseif r.started == 0 and r.state == 'L' and old.replaced ~= r.owner then

@@ -1,6 +1,7 @@
 -- Keeps caches for longer, or removes those whose time is over and that have no
--- listener. A released follower does not ask for its cache to be kept, so the script
--- counts the receivers of an event that they have all had, and will drop.
+-- listener. Followers of the first release never ask for their cache to be kept. So before
+-- it removes one, the script publishes an event from the current version to itself, which
+-- every follower ignores, and counts who received it.
 --
 -- KEYS: the cache index; then each cache's hash.
 -- ARGV: how long to keep a cache; then for each its name, its channel, and '1' if
