@@ -55,7 +55,7 @@ func (c *Client) Processes(ctx context.Context) ([]Process, error) {
 
 // describe returns this client's record, but for the overrides, which bindings add.
 func (c *Client) describe() store.Process {
-	p := store.Process{Labels: c.opts.Labels, Started: c.started.UnixMilli(), Serves: map[string][]string{}}
+	p := store.Process{Labels: c.opts.Labels, Started: c.started.UnixMilli(), Serves: map[string][]string{}, Lapsed: c.lapses.Kept()}
 	for _, l := range c.leases.Leases() {
 		p.Serves[l.Service] = append(p.Serves[l.Service], l.ID)
 	}
