@@ -40,6 +40,7 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "PEM `FILE` of its private key, if that is not in the same file"},
 			&cli.StringSliceFlag{Name: "allow-host", Usage: "on loopback, also answer a proxy that asks for the host `NAME`"},
 			&cli.StringFlag{Name: "user-header", Usage: "take the user's name for the history from this `HEADER`, which a proxy sets"},
+			keepConfigsFlag(),
 		},
 		Action: serve,
 	}
@@ -78,6 +79,11 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 	case err != nil:
 		return unusable(host, err)
 	}
+	stopKeeping, err := keepConfigs(ctx, cmd, f.log)
+	if err != nil {
+		return err
+	}
+	defer stopKeeping()
 	if err := f.announce(cmd, host); err != nil {
 		return err
 	}

@@ -23,12 +23,7 @@ func takeSnapshot(ctx context.Context, s *session) error {
 	if dir == "" { // as from an unset shell variable
 		return misuse(s.cmd, "the directory's name is empty")
 	}
-	rdb, _, err := newRedis(s.cmd)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rdb.Close() }() // nothing was written
-	contents, err := snapshot.Take(ctx, rdb, s.cmd.String("namespace"), dir)
+	contents, err := snapshot.Take(ctx, s.Client, dir)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,8 @@ func explain(err error) error {
 		return fmt.Errorf("%w: %w", ErrChannelDenied, serverError(found[2]))
 	case found != nil:
 		return fmt.Errorf("PUBLISH failed: %w", serverError(found[2]))
+	case deniedByACL.MatchString(err.Error()):
+		return fmt.Errorf("the Redis user has no permission (NOPERM) for this; rollcall doctor says what it may do: %w", err)
 	case Full(err):
 		return fmt.Errorf("the Redis server is at its maxmemory limit: %w", err)
 	}

@@ -63,7 +63,7 @@ func NewMerge(local, remote *Config, overwritten map[Write]bool) *Merge {
 		}
 		m.changed = append(m.changed, key)
 	}
-	merged.Revision = m.revision()
+	merged.Revision = m.nextRevision()
 	return m
 }
 
@@ -102,9 +102,9 @@ func (m *Merge) keepsHistory() bool {
 	return sameEpoch(m.local, m.remote) || wire.Integer(m.remote.restored) > 0
 }
 
-// revision goes on from the highest revision known, and never gives one number
+// nextRevision goes on from the highest revision known, and never gives one number
 // to two sets of values.
-func (m *Merge) revision() int64 {
+func (m *Merge) nextRevision() int64 {
 	local, remote := m.local, m.remote
 	if len(m.changed) == 0 && (remote.Revision > local.Revision || remote.Tag == local.Tag) {
 		return remote.Revision
@@ -127,6 +127,9 @@ func (m *Merge) Needed() bool {
 	return len(m.changed) > 0 || merged.Revision != remote.Revision || len(merged.marked) > len(remote.marked) ||
 		merged.origin != remote.origin || merged.removed != remote.removed
 }
+
+// Revision returns the revision that a write-back would leave.
+func (m *Merge) Revision() int64 { return m.merged.Revision }
 
 // Lacking returns, sorted, the keys to which the merge gives another value than Redis has.
 func (m *Merge) Lacking() []string {

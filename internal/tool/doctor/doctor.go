@@ -75,7 +75,7 @@ func (e *exam) run(ctx context.Context, rdb redis.UniversalClient) []Finding {
 		return []Finding{{"server", Broken, "This is a sentinel, which holds no data.", "Add ?master_name=NAME to the URL."}}
 	}
 	return []Finding{
-		f.version(), e.commands(ctx), e.channels(ctx), e.writes(ctx),
+		f.version(), e.commands(ctx), e.channels(ctx), e.writes(ctx), e.rights(ctx),
 		f.persistence(), f.eviction(), f.memory(), f.clients(), f.buffers(), f.replication(e.topology),
 	}
 }

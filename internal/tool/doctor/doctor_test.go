@@ -74,7 +74,7 @@ func TestAWellSetServerHasNoFault(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t, "appendonly yes", "maxmemory 1gb")
 	r := examine(t, dial(s))
-	assert.Len(t, r.at(OK), 10, r)
+	assert.Len(t, r.at(OK), 11, r)
 	assert.Empty(t, s.Keys())
 }
 
@@ -86,7 +86,7 @@ func TestWhatTheServerWillNotTellIsUnknown(t *testing.T) {
 	for _, rdb := range []*redis.Client{dialAs(s, strings.ReplaceAll(rules, "rollcall:*", "rollcall:{prod}:*")), dial(mini)} {
 		r := examine(t, rdb)
 		assert.Equal(t, untold, r.at(Unknown))
-		assert.Equal(t, []string{"channels", "commands", "failover", "writes"}, r.at(OK))
+		assert.Equal(t, []string{"channels", "commands", "failover", "rights", "writes"}, r.at(OK))
 	}
 	assert.Empty(t, append(s.Keys(), mini.Keys()...))
 	assert.Equal(t, []string{"buffers"}, examine(t, dialAs(s, rules+" +info")).at(Unknown))

@@ -1,5 +1,5 @@
 // Package snapshot fills a state directory with a whole namespace, for processes
-// that have no disk of their own. It only reads from Redis.
+// that have no disk of their own, keeps its configs there up to date, and puts them back.
 package snapshot
 
 import (
@@ -11,13 +11,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/registry/endpoints"
 	"github.com/rollcall/rollcall/internal/saved"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/task"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // Contents are what a snapshot has saved, in the order of the names.
@@ -43,6 +44,20 @@ type Config struct {
 // since the other files' names are hashes.
 var contentsKey = saved.Key{Kind: "snapshot"}
 
+func (c Contents) encode() []byte { return []byte(wire.JSON(c)) }
+
+func readContents(dir *saved.Dir) (contents Contents, ok bool) {
+	text, ok := dir.Read(contentsKey)
+	ok = ok && json.Unmarshal(text, &contents) == nil
+	return contents, ok
+}
+
+// open returns the client's store, and its namespace's part of the directory.
+func open(client *rollcall.Client, path string, log *slog.Logger) (*store.Store, *saved.Dir) {
+	in := inside.Of(client)
+	return in.Store, saved.Open(path, in.Store.DB(), in.Namespace, log)
+}
+
 // callTimeout bounds each read of a list or of a chunk of a config.
 const callTimeout = 10 * time.Second
 
@@ -63,18 +78,14 @@ type snapshot struct {
 
 // Take saves every service and config in path. It writes nothing until it has read
 // them all, and refuses an empty namespace, which is a misspelt or a lost one.
-func Take(ctx context.Context, rdb redis.UniversalClient, namespace, path string) (Contents, error) {
-	host := store.Host{Life: ctx, Tasks: new(task.Group), Replied: func() {}, Failed: func(error) {}}
-	s := snapshot{store: store.New(rdb, namespace, host), contents: Contents{[]Service{}, []Config{}}}
-	dir := saved.Open(path, s.store.DB(), namespace, slog.New(slog.DiscardHandler))
-	if earlier, ok := dir.Read(contentsKey); ok {
-		_ = json.Unmarshal(earlier, &s.earlier) // without it, the files of names that have gone merely stay
-	}
+func Take(ctx context.Context, client *rollcall.Client, path string) (Contents, error) {
+	st, dir := open(client, path, slog.New(slog.DiscardHandler))
+	s := snapshot{store: st, contents: Contents{[]Service{}, []Config{}}}
+	s.earlier, _ = readContents(dir) // without it, the files of names that have gone merely stay
 	if err := s.read(ctx); err != nil {
 		return Contents{}, fmt.Errorf("nothing was saved: %w", err)
 	}
-	contents, _ := json.Marshal(s.contents) // of plain fields
-	for _, f := range append(s.files, file{contentsKey, contents}) {
+	for _, f := range append(s.files, file{contentsKey, s.contents.encode()}) {
 		if err := dir.Write(f.key, f.content); err != nil {
 			return Contents{}, fmt.Errorf("cannot save in %s: %w", path, err)
 		}
@@ -104,7 +115,7 @@ func (s *snapshot) read(ctx context.Context) error {
 		configs = append(configs, config.Name)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(services))) {
-		if err := s.readService(ctx, name); err != nil {
+		if err := s.addService(ctx, name); err != nil {
 			return fmt.Errorf("service %q: %w", name, err)
 		}
 	}
@@ -112,14 +123,14 @@ func (s *snapshot) read(ctx context.Context) error {
 		return errors.New("most instances' leases have lapsed, as when Redis refuses writes or has just returned; try again")
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(configs))) {
-		if err := s.readConfig(ctx, name, slices.Contains(listed, name)); err != nil {
+		if err := s.addConfig(ctx, name, slices.Contains(listed, name)); err != nil {
 			return fmt.Errorf("config %q: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (s *snapshot) readService(ctx context.Context, name string) error {
+func (s *snapshot) addService(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, records, err := s.store.ReadService(ctx, name)
@@ -150,11 +161,16 @@ func (s *snapshot) readService(ctx context.Context, name string) error {
 	return nil
 }
 
-// readConfig needs to know whether Redis lists the name, since a deleted config may be bound again.
-func (s *snapshot) readConfig(ctx context.Context, name string, listed bool) error {
-	reader := s.store.NewConfigReader(name)
+// readConfig does not fetch the large values that one of known has.
+func readConfig(ctx context.Context, s *store.Store, name string, known ...*model.Config) (*model.Config, error) {
+	reader := s.NewConfigReader(name)
 	reader.Timeout = callTimeout
-	config, err := reader.Read(ctx)
+	return reader.Read(ctx, known...)
+}
+
+// addConfig needs to know whether Redis lists the name, since a deleted config may be bound again.
+func (s *snapshot) addConfig(ctx context.Context, name string, listed bool) error {
+	config, err := readConfig(ctx, s.store, name)
 	if err != nil {
 		return err
 	}

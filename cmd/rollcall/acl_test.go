@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall/internal/test/redistest"
+)
+
+// asUser runs the line that rollcall acl prints, and returns a shell of that user.
+func asUser(sh shell, s *redistest.Server, user string, flags ...string) shell {
+	var command []any
+	for word := range strings.FieldsSeq(sh.ok(append([]string{"acl", user}, flags...)...)) {
+		command = append(command, word)
+	}
+	s.Do("ACL", "SETUSER", user, ">pw")
+	s.Do(command...)
+	sh.url = strings.Replace(sh.url, "//", "//"+user+":pw@", 1)
+	return sh
+}
+
+func TestTheCommandKeepsToTheRightsThatACLPrints(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	s.NeedsSelectors()
+	admin := shell{t: t, url: "redis://" + s.Addr + "/3"}
+	admin.ok("config", "set", "billing", "a=1")
+	admin.ok("config", "set", "company", "a=1")
+	assert.Contains(t, admin.ok("doctor"), "may read and change every config")
+
+	pipeline := asUser(admin, s, "orders-ci", "--write", "orders*", "--routes")
+	pipeline.ok("config", "set", "orders", "a=1", "--wait")
+	pipeline.with("a: 2\n").ok("config", "import", "orders", "-", "--format", "yaml")
+	pipeline.ok("config", "rollback", "orders")
+	pipeline.ok("config", "set", "rollcall.routes", "pay.timeout=2s")
+	pipeline.fails(exitFailure, "NOPERM", "config", "set", "billing", "a=2")
+	assert.Contains(t, pipeline.ok("doctor"), "may change 1 (orders), only read none, and not read 2 (billing, company). It may change the routes")
+	assert.Contains(t, pipeline.ok("config", "list"), "orders")
+
+	service := asUser(admin, s, "orders", "--bind", "orders*", "--bind", "company")
+	assert.Contains(t, service.ok("config", "get", "company"), "a")
+	service.fails(exitFailure, "NOPERM) to write this config", "config", "set", "orders", "a=2")
+	service.fails(exitFailure, "NOPERM", "config", "get", "billing")
+	assert.Contains(t, service.ok("doctor"), "may change none, only read 2 (company, orders), and not read 1 (billing). It follows the routes")
+
+	// The line takes away what an earlier one gave.
+	asUser(admin, s, "orders-ci", "--bind", "orders").fails(exitFailure, "NOPERM", "config", "set", "orders", "a=3")
+}
+
+func TestACLNeedsNoRedisAndRefusesWhatALineCannotHold(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, url: "redis://" + redistest.Mini(t).Addr}
+	var printed struct {
+		User  string
+		Rules []string
+	}
+	require.NoError(t, json.Unmarshal([]byte(sh.ok("--json", "acl", "orders", "--bind", "orders")), &printed))
+	assert.Equal(t, "ACL SETUSER "+printed.User+" "+strings.Join(printed.Rules, " ")+"\n", sh.ok("acl", "orders", "--bind", "orders"))
+	assert.Contains(t, sh.run("acl", "orders", "--bind", "a,b").stderr, "repeat the flag")
+
+	sh.fails(exitUsage, "quote a *", "acl", "orders", "--bind", "orders.go", "orders_test.go")
+	sh.fails(exitUsage, "choose another name", "acl", "default")
+	sh.fails(exitUsage, "is empty", "acl", "orders", "--bind", "")
+	sh.fails(exitUsage, "is empty", "-n", "", "acl", "orders")
+	for _, name := range []string{"a ~*", "a)", "a\nFLUSHALL", `a"`} {
+		sh.fails(exitUsage, "config ", "acl", "orders", "--write", name)
+		sh.fails(exitUsage, "user ", "acl", name)
+		sh.fails(exitUsage, "namespace ", "-n", name, "acl", "orders")
+	}
+}
