@@ -9,7 +9,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -92,12 +91,12 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 	}
 }
 
-// DrainForgotten stores an operator's drain of an instance whose lease lapsed so long
-// ago that Redis has no record of it. It does nothing if there is one after all.
-func (s *Store) DrainForgotten(ctx context.Context, service, id string) error {
-	// Any registration started later, so it takes the ID over, and with it the higher of the
-	// two drain counters. One from the clock is higher than any that counted changes.
-	record := Record{ID: id, State: Expired, Started: 1, Owner: NewToken(), Drain: time.Now().Unix() | 1, TTL: limits.MinTTL}
+// MarkLapsed stores a record of an instance whose lease lapsed so long ago that Redis has
+// forgotten it, so that it can be drained. It does nothing if there is a record after all.
+func (s *Store) MarkLapsed(ctx context.Context, service, id string) error {
+	// Any registration started later, so it takes the ID over, and with it the higher of the two
+	// drain counters. One from the clock is higher than any that counted changes; even is not drained.
+	record := Record{ID: id, State: Expired, Started: 1, Owner: NewToken(), Drain: time.Now().Unix() &^ 1, TTL: time.Minute}
 	_, err := s.Put(ctx, []Claim{{service, record}})
 	return err
 }

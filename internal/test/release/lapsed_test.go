@@ -14,7 +14,9 @@ func TestTheDrainOfAForgottenInstanceListsNothingAndHoldsForItsSuccessor(t *test
 	beside(t, func(t *testing.T, b *bed) {
 		old := b.released(testbed.Steady)
 		old.Sees("pay")
-		require.NoError(t, inside.Of(b.node(testbed.Steady).Client).Store.DrainForgotten(t.Context(), "pay", "a"))
+		operator := b.node(testbed.Steady)
+		require.NoError(t, inside.Of(operator.Client).Store.MarkLapsed(t.Context(), "pay", "a"))
+		require.NoError(t, operator.SetDraining(t.Context(), "pay", "a", true))
 		old.Add("pay", "b")
 		old.Sees("pay", "b")
 
