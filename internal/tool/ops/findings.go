@@ -3,7 +3,11 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/call/route"
 )
 
 // A Finding is one thing that is wrong in a namespace, or under way.
@@ -37,7 +41,9 @@ var finders = []func(Overview) []Finding{
 	Overview.unservedServices,
 	Overview.failingServices,
 	Overview.configFindings,
+	Overview.lapsedInstances,
 	Overview.asideInstances,
+	Overview.routeProblems,
 	Overview.unreportedCalls,
 }
 
@@ -69,10 +75,13 @@ func (v Overview) callersByService() map[string]int {
 }
 
 func (v Overview) unservedServices() (found []Finding) {
+	lapses := v.lapses()
 	for name, callers := range v.callersByService() {
 		f, s := Finding{Severity: Critical, Kind: "no instance", Service: name}, ServiceOf(name, v.Services[name])
 		calledBy := "is called by " + count(callers, "process", "processes")
 		switch {
+		case lapses[name].callers >= callers: // each has instances to call that are not listed
+			continue
 		case s.Instances == 0:
 			f.Text = calledBy + ", and has no instance"
 		case s.Draining == s.Instances:
@@ -83,6 +92,47 @@ func (v Overview) unservedServices() (found []Finding) {
 			continue
 		}
 		found = append(found, f)
+	}
+	return found
+}
+
+// A lapse is the instances of a service that have lost Redis, and the callers that go on calling them.
+type lapse struct {
+	ids     map[string]bool
+	callers int
+}
+
+func (v Overview) lapses() map[string]lapse {
+	lapses := map[string]lapse{}
+	for _, p := range v.Processes {
+		for service, ids := range p.Lapsed {
+			all := setOf(ids)
+			maps.Copy(all, lapses[service].ids)
+			lapses[service] = lapse{all, lapses[service].callers + 1}
+		}
+	}
+	return lapses
+}
+
+func (v Overview) lapsedInstances() (found []Finding) {
+	callers := v.callersByService()
+	for service, l := range v.lapses() {
+		text := fmt.Sprintf("has %s without a lease, still called by %s: check the way from there to Redis",
+			count(len(l.ids), "instance", "instances"), ofCallers(l.callers, callers[service]))
+		found = append(found, Finding{Severity: Warning, Kind: "lapsed", Service: service, Text: text})
+	}
+	return found
+}
+
+func (v Overview) routeProblems() (found []Finding) {
+	for _, r := range v.Routes {
+		for _, problem := range r.Problems {
+			f := Finding{Severity: Warning, Kind: "route", Service: r.Service, Text: "has a route that is not fully in effect: " + problem}
+			if r.Service == route.AnyService {
+				f.Service, f.Config = "", rollcall.RoutesConfig
+			}
+			found = append(found, f)
+		}
 	}
 	return found
 }
@@ -173,7 +223,7 @@ func ofCallers(some, all int) string {
 	return fmt.Sprintf("%d of %s", some, count(max(some, all), "caller", "callers"))
 }
 
-func count[N int | uint64](n N, one, several string) string {
+func count(n int, one, several string) string {
 	if n == 1 {
 		return "1 " + one
 	}

@@ -38,6 +38,14 @@ func TestFindingsComeWorstFirst(t *testing.T) {
 			Overview{Services: pay(false), Processes: []Process{content, {Calls: []string{"pay"}}}},
 			[]string{"note failing calls would not show for 1 of 2 callers: an earlier release does not report them"}, false,
 		},
+		"all have lost Redis, and still answer": {
+			Overview{Processes: []Process{{Calls: []string{"pay"}, Failing: map[string]string{}, Lapsed: map[string][]string{"pay": {"a", "b"}}}}},
+			[]string{"warning pay has 2 instances without a lease, still called by 1 of 1 caller: check the way from there to Redis"}, true,
+		},
+		"routes": {
+			Overview{Routes: []Route{{Service: "*", Problems: []string{"this"}}, {Service: "mail"}, {Service: "pay", Problems: []string{"that"}}}},
+			[]string{"warning rollcall.routes has a route that is not fully in effect: this", "warning pay has a route that is not fully in effect: that"}, true,
+		},
 		"everything at once": {
 			Overview{
 				Services: pay(false, false),

@@ -14,7 +14,8 @@ type Overview struct {
 	Services  map[string][]rollcall.Instance // those that have an instance, each sorted by ID
 	Processes []Process
 	Configs   []ConfigRollout // sorted by name
-	Findings  []Finding       // worst first
+	Routes    []Route
+	Findings  []Finding // worst first
 }
 
 // A ConfigRollout is where a config's processes stand.
@@ -34,6 +35,9 @@ func (o Operator) Overview(ctx context.Context, known ...string) (v Overview, er
 		return Overview{}, err
 	}
 	if v.Configs, err = o.allRollouts(ctx); err != nil {
+		return Overview{}, err
+	}
+	if v.Routes, err = o.Routes(ctx); err != nil {
 		return Overview{}, err
 	}
 	v.Findings = v.findings()
