@@ -36,8 +36,8 @@ func releaseCommand() *cli.Command {
 				Author: s.author(), Comment: s.cmd.String("message"), Force: s.cmd.Bool("force"),
 			}
 			steps.Taken = func(step ops.Step) {
-				s.note("step %d of %d: %s of the calls go to %s, on %d of %d instances; watching for %v",
-					step.Number, len(steps.Shares), step.Target, req.Match, step.Have, step.Total, steps.Bake)
+				s.note("step %d of %d: a share of %d%% for %s, on %d of %d instances; watching for %v",
+					step.Number, len(steps.Shares), step.Target.Percent, pairs(step.Target.Labels), step.Have, step.Total, steps.Bake)
 			}
 			ctx, stop := watched(ctx)
 			defer stop()

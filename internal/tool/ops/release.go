@@ -178,7 +178,7 @@ func (r *release) climb(ctx context.Context) (judgments []Judgment, err error) {
 		if err := r.patiently(ctx, count); err != nil {
 			return nil, err
 		}
-		r.steps.Taken(Step{i + 1, Target{Percent: percent}, progress})
+		r.steps.Taken(Step{i + 1, Target{Labels: r.match, Percent: percent}, progress})
 		judgment, err := r.bake(ctx)
 		if err != nil {
 			return nil, err
