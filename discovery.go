@@ -43,9 +43,12 @@ func (c *Client) pick(ctx context.Context, service string) (_ *Endpoint, err err
 //
 // An instance goes aside after five failures in a row, unless most of its peers
 // fail too, or when its calls go badly far more often than theirs. At most half of
-// a service is aside for these causes. After 1s, doubling to 30s, it gets one
-// reported call at a time, and three good ones bring it back. So does a restart,
-// or 30s without a trial. It is still picked if there is no other.
+// a service is aside for these causes. If all the instances in use fail while the
+// balancer keeps others idle, a few calls try those, and all move there if they do well.
+//
+// After 1s, doubling to 30s, an instance that is aside gets one reported call at a
+// time; once such a trial has failed, only after up to 256 other calls. Three good ones
+// bring it back. So does a restart, or 30s without a trial. It is still picked if there is no other.
 func (c *Client) Begin(ctx context.Context, service string) (inst Instance, done func(error), err error) {
 	s, err := c.service(ctx, service)
 	if err != nil {
