@@ -16,5 +16,8 @@
 // [rollcall.Client.OnCall]. The codes Unavailable and DeadlineExceeded count as an
 // instance's failures; Internal, Unknown and DataLoss as [rollcall.ErrInternal].
 //
+// Calls obey the service's route (see [rollcall.RoutesConfig]). A server with
+// [ServerOptions] passes a call's lane on.
+//
 // The package rests on grpc-go's resolver and balancer APIs, which grpc-go calls experimental.
 package rollcallgrpc

@@ -30,15 +30,16 @@ type picker struct {
 const picksPerCall = 4
 
 func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
+	ctx, lane := outgoingLane(info.Ctx)
 	for range picksPerCall {
-		inst, done, err := p.pool.Begin(info.Ctx)
+		inst, done, err := p.pool.Begin(ctx)
 		if err != nil {
 			return balancer.PickResult{}, p.explain(err)
 		}
 		if conn := p.conns[runOf(inst)]; conn != nil && conn.usable.Load() {
 			method := info.FullMethodName
 			conn.silence.begin()
-			return balancer.PickResult{SubConn: conn.SubConn, Done: func(end balancer.DoneInfo) {
+			return balancer.PickResult{SubConn: conn.SubConn, Metadata: lane, Done: func(end balancer.DoneInfo) {
 				conn.ended(end)
 				done(outcome(method, end))
 			}}, nil

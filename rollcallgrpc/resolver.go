@@ -2,7 +2,6 @@ package rollcallgrpc
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -29,7 +28,8 @@ const scheme = "rollcall"
 func DialOption(c *rollcall.Client) grpc.DialOption { return DialOptionWithServiceConfig(c, "{}") }
 
 // DialOptionWithServiceConfig is DialOption with a gRPC service config in JSON, as for
-// retries and timeouts. Its balancing policy is ignored. If it is malformed, calls fail with the cause.
+// retries and timeouts. Its balancing policy is ignored, and its methods get none of the
+// route's timeout and retries. If it is malformed, calls fail with the cause.
 func DialOptionWithServiceConfig(c *rollcall.Client, serviceConfig string) grpc.DialOption {
 	return grpc.WithResolvers(&resolverBuilder{c: c, serviceConfig: serviceConfig, last: map[string][]rollcall.Instance{}})
 }
@@ -49,7 +49,7 @@ func (b *resolverBuilder) Build(target resolver.Target, cc resolver.ClientConn, 
 	if target.URL.Host != "" {
 		return nil, fmt.Errorf("rollcall: a target has three slashes: rollcall:///%s", target.URL.Host)
 	}
-	config, err := withPolicy(b.serviceConfig, cc)
+	config, err := b.parse(cc, callRoute{})
 	if err != nil {
 		return nil, fmt.Errorf("rollcall: the service config: %w", err)
 	}
@@ -69,9 +69,6 @@ func (b *resolverBuilder) Build(target resolver.Target, cc resolver.ClientConn, 
 // errorSpread is ample for a reported error to reach the policy. gRPC does not say when it has.
 const errorSpread = 100 * time.Millisecond
 
-// policyConfig is the value of loadBalancingConfig that selects the policy.
-const policyConfig = `[{"` + scheme + `": {}}]`
-
 var errNoPolicy = errors.New("rollcall: grpc.WithDisableServiceConfig turns off rollcall's balancing; remove it, or add " +
 	"grpc.WithDefaultServiceConfig(`{\"loadBalancingConfig\": " + policyConfig + "}`)")
 
@@ -83,20 +80,13 @@ func hasPolicy(cc resolver.ClientConn) bool {
 	return probe.received.Load()
 }
 
-func withPolicy(serviceConfig string, cc resolver.ClientConn) (*serviceconfig.ParseResult, error) {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(serviceConfig), &fields); err != nil {
-		return nil, err
-	}
-	if fields == nil {
-		return nil, errors.New("it is null")
-	}
-	fields["loadBalancingConfig"] = json.RawMessage(policyConfig)
-	text, err := json.Marshal(fields)
+// parse returns the service config of a connection whose route is r.
+func (b *resolverBuilder) parse(cc resolver.ClientConn, r callRoute) (*serviceconfig.ParseResult, error) {
+	text, err := withRoute(b.serviceConfig, r)
 	if err != nil {
 		return nil, err
 	}
-	config := cc.ParseServiceConfig(string(text))
+	config := cc.ParseServiceConfig(text)
 	return config, config.Err
 }
 
@@ -105,10 +95,13 @@ type watcher struct {
 	*resolverBuilder
 	service string
 	cc      resolver.ClientConn
-	config  *serviceconfig.ParseResult
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	proofs  proofs
+
+	// Owned by run.
+	route  callRoute
+	config *serviceconfig.ParseResult // with route
 }
 
 // A serviceList is what the resolver hands to the policy.
@@ -132,15 +125,22 @@ const (
 	longestRest     = 250 * time.Millisecond
 )
 
-// follow passes on each list until ctx or the Client ends. It watches without a break,
-// since only a watch that saw a lease lapse can keep its instance.
+// follow passes on each list and route until ctx or the Client ends. It watches without a
+// break, since only a watch that saw a lease lapse can keep its instance.
 func (w *watcher) follow(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	routes, err := w.c.WatchRoute(ctx, w.service)
+	if err != nil {
+		return err
+	}
+	w.setRoute(<-routes)
 	lists, err := w.c.WatchConnected(ctx, w.service, w.proofs.connected)
 	if err != nil {
 		return err
 	}
 	rested := true
-	for list := range lists {
+	for list, open := <-lists; open; list, open = w.next(list, lists, routes) {
 		w.update(list)
 		// The first list after a rest may have waited through it, with the newest right behind.
 		if rested = !rested; rested {
@@ -148,6 +148,25 @@ func (w *watcher) follow(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// next waits for a change, and returns the list to pass on: last, if it is the route that has changed.
+func (w *watcher) next(last []rollcall.Instance, lists <-chan []rollcall.Instance, routes <-chan map[string]string) (_ []rollcall.Instance, open bool) {
+	select {
+	case list, open := <-lists:
+		return list, open
+	case settings, open := <-routes:
+		w.setRoute(settings)
+		return last, open
+	}
+}
+
+func (w *watcher) setRoute(settings map[string]string) {
+	if r := callRouteOf(w.service, settings); r != w.route {
+		if config, err := w.parse(w.cc, r); err == nil { // Build has found the caller's own part good
+			w.route, w.config = r, config
+		}
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) {
