@@ -59,12 +59,17 @@ func (s *server) tuned() *http.Transport {
 }
 
 func post(ctx context.Context, client *http.Client, url string) error {
-	resp, err := client.Do(must(http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(`{"cents":100}`))))
+	return fetch(client, must(http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(`{"cents":100}`))), io.Discard)
+}
+
+// fetch copies the response's body to w. Any status but 200 is an error.
+func fetch(client *http.Client, req *http.Request, w io.Writer) error {
+	resp, err := client.Do(req)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if _, err = io.Copy(io.Discard, resp.Body); err == nil && resp.StatusCode != http.StatusOK {
+	if _, err = io.Copy(w, resp.Body); err == nil && resp.StatusCode != http.StatusOK {
 		err = errors.New(resp.Status)
 	}
 	return err
@@ -93,9 +98,7 @@ func httpContenders() []contender {
 		return s.reverseProxy(c.Transport(nil), keyed)
 	})
 	for _, peer := range []contender{{name: "nginx", over: nginxOver}, {name: "haproxy", over: haproxyOver}} {
-		if _, err := exec.LookPath(peer.name); err != nil {
-			fmt.Printf("\nSkipped: %s is not in PATH. Debian's package of that name puts it in /usr/sbin.\n", peer.name)
-		} else {
+		if installed(peer.name) {
 			all = append(all, peer)
 		}
 	}
@@ -130,8 +133,16 @@ func (t kratosTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+func installed(program string) bool {
+	_, err := exec.LookPath(program)
+	if err != nil {
+		fmt.Printf("\nSkipped: %s is not in PATH. Debian's package of that name puts it in /usr/sbin.\n", program)
+	}
+	return err == nil
+}
+
 // startProxy runs a program that listens on addr, with the path of config as its last argument.
-func (s *server) startProxy(addr, config, program string, args ...string) userCall {
+func (s *server) startProxy(addr, config, program string, args ...string) {
 	dir := must(os.MkdirTemp(scratch, program))
 	file := filepath.Join(dir, "proxy.conf")
 	check(os.WriteFile(file, []byte(config), 0o600))
@@ -139,68 +150,98 @@ func (s *server) startProxy(addr, config, program string, args ...string) userCa
 	cmd.Dir, cmd.Stderr = dir, nil // they log each failure
 	s.cleanups = append(s.cleanups, proxy.stop)
 	proxy.start(cmd)
-	return s.postsTo(addr)
 }
 
-func nginxOver(s *server, addrs []string) userCall {
-	addr := freeAddr()
-	return s.startProxy(addr, fmt.Sprintf(`
+// startNginx takes servers as addresses, each with any options of its own, and directives for the location.
+func (s *server) startNginx(servers []string, directives string) (addr string) {
+	addr = freeAddr()
+	s.startProxy(addr, fmt.Sprintf(`
 daemon off; master_process off; pid nginx.pid;
 events {}
 http {
 	access_log off;
 	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-	upstream pay { server %s; keepalive 32; }
+	keepalive_requests 1000000;
+	upstream pay { server %s; keepalive 128; keepalive_requests 1000000; }
 	server {
 		listen %s;
 		location / {
 			proxy_pass http://pay;
 			proxy_http_version 1.1;
 			proxy_set_header Connection "";
-			proxy_next_upstream error timeout http_500 http_503;
+			%s
 		}
 	}
 }
-`, strings.Join(addrs, "; server "), addr), "nginx", "-p", ".", "-e", "stderr", "-c")
+`, strings.Join(servers, "; server "), addr, directives), "nginx", "-p", ".", "-e", "stderr", "-c")
+	return addr
 }
 
-func haproxyOver(s *server, addrs []string) userCall {
-	addr := freeAddr()
+// startHAProxy takes the same. Its directives override the timeouts.
+func (s *server) startHAProxy(servers []string, directives string) (addr string) {
+	addr = freeAddr()
 	config := fmt.Sprintf(`
 global
 	maxconn 1000
+defaults
+	timeout connect 2s
+	timeout client 30s
+	timeout server 30s
 listen pay
 	bind %s
 	mode http
 	balance roundrobin
-	timeout connect 2s
-	timeout client 30s
-	timeout server 30s
-	default-server check observe layer7 on-error mark-down
-`, addr)
-	for i, backend := range addrs {
+	%s
+`, addr, directives)
+	for i, backend := range servers {
 		config += fmt.Sprintf("\tserver s%d %s\n", i, backend)
 	}
-	return s.startProxy(addr, config, "haproxy", "-db", "-f")
+	s.startProxy(addr, config, "haproxy", "-db", "-f")
+	return addr
 }
 
-// runBackend is the role of a healthy HTTP server.
-func runBackend(addr string) { check(http.ListenAndServe(addr, handlerWith(healthy))) }
+func nginxOver(s *server, addrs []string) userCall {
+	return s.postsTo(s.startNginx(addrs, "proxy_next_upstream error timeout http_500 http_503;"))
+}
 
-// benchTransport has 32 callers POST to three instances, each a process, as fast as they can: through
-// Transport(nil), and straight to the addresses in turn through an http.Transport that keeps its
-// connections. The two alternate in rounds of 500 ms, and the ratio is the median of the rounds'.
+const haproxyObserves = "default-server check observe layer7 on-error mark-down"
+
+func haproxyOver(s *server, addrs []string) userCall {
+	return s.postsTo(s.startHAProxy(addrs, haproxyObserves))
+}
+
+// runBackend is the role of a healthy instance behind Handler. It answers with its version.
+func runBackend(addr, redisAddr, version string) {
+	c := (&server{addr: redisAddr}).rollcall()
+	must(c.Register(ctx, rollcall.Instance{Service: service, Addr: addr, Metadata: map[string]string{"version": version}}))
+	check(http.ListenAndServe(addr, c.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(w, version)
+	}))))
+}
+
+// startBackends starts a process for each version, which registers in s.
+func (s *server) startBackends(versions ...string) (addrs []string) {
+	for _, version := range versions {
+		backend := &server{addr: freeAddr()}
+		s.cleanups = append(s.cleanups, backend.stop)
+		backend.start(child(must(os.Executable()), "as-backend", backend.addr, s.addr, version))
+		addrs = append(addrs, backend.addr)
+	}
+	return addrs
+}
+
+// benchTransport has 32 callers POST to three instances, each a process behind Handler, as fast as they
+// can: through Transport(nil), and straight to the addresses in turn through an http.Transport that keeps
+// its connections. The two alternate in rounds of 500 ms, and the ratio is the median of the rounds'.
 func benchTransport() {
 	s := startRedis()
 	defer s.stop()
-	var addrs, urls []string
-	for range 3 {
-		backend := &server{addr: freeAddr()}
-		s.cleanups = append(s.cleanups, backend.stop)
-		backend.start(child(must(os.Executable()), "as-backend", backend.addr))
-		addrs, urls = append(addrs, backend.addr), append(urls, "http://"+backend.addr+"/charge")
+	var urls []string
+	for _, addr := range s.startBackends("v1", "v1", "v1") {
+		urls = append(urls, "http://"+addr+"/charge")
 	}
-	ours, theirs := &http.Client{Transport: callerOf(s, nil, addrs).Transport(nil)}, &http.Client{Transport: s.tuned()}
+	ours, theirs := &http.Client{Transport: s.rollcall().Transport(nil)}, &http.Client{Transport: s.tuned()}
 	defer ours.CloseIdleConnections()
 	var turn atomic.Uint64
 	through := func() error { return post(ctx, ours, "http://"+service+"/charge") }

@@ -3,6 +3,7 @@ module github.com/rollcall/rollcall/bench
 go 1.26.0
 
 require (
+	github.com/cristalhq/hedgedhttp v0.9.2
 	github.com/go-kit/kit v0.13.0
 	github.com/go-kratos/kratos/v2 v2.8.3
 	github.com/knadh/koanf/v2 v2.4.1

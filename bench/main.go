@@ -34,6 +34,7 @@ func (p part) String() string { return p.name }
 var parts = []part{
 	{"pick", benchPick}, {"begin", benchBegin}, {"hash", benchHash}, {"get", benchGet},
 	{"sick", benchSick}, {"judge", benchJudge}, {"traffic", benchTraffic}, {"transport", benchTransport}, {"grpc", benchGRPC},
+	{"hedge", benchHedge}, {"retry", benchRetry}, {"split", benchSplit},
 	{"release", benchRelease}, {"write", benchWrite}, {"spread", benchSpread}, {"register", benchRegister},
 	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"stall", benchStall}, {"load", benchLoad},
 	{"scale", benchScale}, {"restart", benchRestart}, {"table", benchTable}, {"rollout", benchRollout},
@@ -61,7 +62,7 @@ func main() {
 	flag.Parse()
 	switch flag.Arg(0) { // the roles of child processes
 	case "as-backend":
-		runBackend(flag.Arg(1))
+		runBackend(flag.Arg(1), flag.Arg(2), flag.Arg(3))
 		return
 	case "as-caller":
 		runCaller(flag.Arg(1), flag.Arg(2), flag.Arg(3), flag.Arg(4))

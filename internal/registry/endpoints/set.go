@@ -30,8 +30,10 @@ type Store interface {
 
 // A Sink shows one service to its readers.
 type Sink interface {
-	// Show adds or replaces instances by ID, or removes them where nil, and reports
-	// whether that changed anything. It runs under no lock, and may run user code.
+	// Show takes changes by ID, and reports whether they changed anything. A live record
+	// adds or replaces an instance. nil removes one whose lease has lapsed. Any other
+	// record says that it has unregistered or been drained, whether or not it was still
+	// listed, and removes it too. Show runs under no lock, and may run user code.
 	Show(changes map[string]*store.Record) bool
 	// WasUsed reports whether a reader has used the service since the last call.
 	WasUsed() bool
