@@ -17,11 +17,14 @@ import (
 	kratoshttp "github.com/go-kratos/kratos/v2/transport/http"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 	"github.com/rollcall/rollcall/internal/test/testbed"
+	"github.com/rollcall/rollcall/rollcallgrpc"
 )
 
 // kratosLog has what every test made Kratos log.
@@ -203,4 +206,16 @@ func TestAnAppStopsWhileRedisIsDown(t *testing.T) {
 	pay.stop(t)
 	assert.Zero(t, pay.node.Stats().Registrations)
 	assert.Contains(t, kratosLog.String(), `taking app "pay" off the list`)
+}
+
+func TestRollcallGRPCDialsTheGRPCPortOfAnAppThatAlsoServesHTTP(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	pay, n := startPay(t, s, "a"), testbed.Join(t, s, testbed.Steady)
+	conn, err := grpc.NewClient("rollcall:///pay", rollcallgrpc.DialOption(n.Client), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, conn.Close()) }()
+	_, err = grpc_health_v1.NewHealthClient(conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, pay.grpcCalls.Load())
 }

@@ -25,15 +25,18 @@ import (
 // If a value does not fit T, Load fails, and a running app logs that and takes
 // nothing of the revision. Kratos only ever merges, so a key that is unset keeps
 // its last value until the app restarts.
+//
+// Among several sources, Kratos lets the one win that changed last. To have cfg win
+// over a file, use [NewSourceOver].
 func NewSource[T any](cfg *rollcall.Config) config.Source {
-	return &source{cfg: cfg, shape: func() any { return new(T) }}
+	return &source{cfg: cfg, schema: func() any { return new(T) }}
 }
 
 type entries = map[string]rollcall.Entry
 
 type source struct {
-	cfg   *rollcall.Config
-	shape shape
+	cfg    *rollcall.Config
+	schema schema
 
 	mu     sync.Mutex
 	loaded entries // what Load last returned
@@ -75,7 +78,7 @@ func (s *source) keyValues(state rollcall.ConfigState) ([]*config.KeyValue, erro
 	var values []*config.KeyValue
 	var faults []error
 	for _, key := range slices.Sorted(maps.Keys(state.Entries)) {
-		value, err := s.shape.keyValue(key, state.Entries[key])
+		value, err := s.schema.keyValue(key, state.Entries[key])
 		values, faults = append(values, value), append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
@@ -90,8 +93,8 @@ type configWatcher struct {
 	last   entries // what Kratos has
 }
 
-// Next passes over a state that Kratos has, as the first usually is. Merging that
-// would race with Kratos's loading of the next source, and could undo it.
+// Next skips a state that Kratos already has, as the first one usually is. Kratos starts
+// this watcher before it loads the next source, and two merges at once lose one of them.
 func (w *configWatcher) Next() ([]*config.KeyValue, error) {
 	for {
 		state, err := w.receive()

@@ -16,14 +16,14 @@ import (
 	"github.com/rollcall/rollcall"
 )
 
-// A shape makes an empty value of the type that the app scans into. It finds a
+// A schema makes an empty value of the type that the app scans into. It finds a
 // key's type by decoding into one as Scan does, so it needs no rules of its own
 // for field names, protobuf or unmarshalers.
-type shape func() any
+type schema func() any
 
-// keyValue returns entry as the number, bool, list or object that the shape has
+// keyValue returns entry as the number, bool, list or object that the schema has
 // at key, or else as text.
-func (s shape) keyValue(key string, entry rollcall.Entry) (*config.KeyValue, error) {
+func (s schema) keyValue(key string, entry rollcall.Entry) (*config.KeyValue, error) {
 	asText := &config.KeyValue{Key: key, Value: []byte(entry.Value)}
 	literal, isLiteral := literalOf(entry.Value)
 	hasPlaceholder := strings.Contains(entry.Value, "${") // only Kratos knows what that becomes
@@ -44,12 +44,12 @@ func (s shape) keyValue(key string, entry rollcall.Entry) (*config.KeyValue, err
 	return nil, fmt.Errorf("key %q does not fit %T: %w", key, s(), err)
 }
 
-func (s shape) decode(key, literal string) error {
+func (s schema) decode(key, literal string) error {
 	return encoding.GetCodec(kratosjson.Name).Unmarshal(nested(key, literal), s())
 }
 
-// takesAnything is true of a key that the shape lacks, or has as an interface.
-func (s shape) takesAnything(key string) bool {
+// takesAnything is true of a key that the schema lacks, or has as an interface.
+func (s schema) takesAnything(key string) bool {
 	return s.decode(key, "true") == nil && s.decode(key, "[0]") == nil
 }
 
@@ -61,7 +61,7 @@ var (
 // typed picks the codec. Kratos's JSON makes a float64 of every number, and its
 // YAML an int of a whole one. A key must keep its Go type as its value changes,
 // or Kratos does not tell its observer.
-func (s shape) typed(key, literal string) (*config.KeyValue, error) {
+func (s schema) typed(key, literal string) (*config.KeyValue, error) {
 	value := &config.KeyValue{Key: key, Value: nested(key, literal), Format: kratosjson.Name}
 	isFloat := s.decode(key, "0.5") == nil
 	if !isFloat && (integer.MatchString(literal) || longInteger.MatchString(literal)) {
