@@ -104,7 +104,7 @@ func TestCallsReturnToThePreferredZoneWhenTheOthersBeginToFailToo(t *testing.T) 
 	})
 }
 
-func TestInstancesThatTheBalancerRefusesAreNeverProbed(t *testing.T) {
+func TestInstancesThatTheBalancerRefusesGetNoTryout(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := poolOf(rollcall.Only(firstThree, nil), equals(6))

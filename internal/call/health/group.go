@@ -13,7 +13,7 @@ type Group struct {
 	KeepOutliers bool // turns the comparison with peers off; set before use
 
 	touched atomic.Pointer[Record] // the head of the list of those to survey
-	gated   atomic.Bool            // Admit has work to do for serving members too: a probe runs, or one is resting
+	gated   atomic.Bool            // Admit has work to do for serving members too: a tryout runs, or one is resting
 
 	mu      sync.Mutex // never held while code outside this package runs
 	members []*Record
@@ -21,7 +21,7 @@ type Group struct {
 	totals
 	restEnds    int64 // the total of calls at which the first resting member's trial is due, or 0
 	goodTrials  int64 // the good calls that total lacks, since their instance was aside
-	probe       probe
+	tryout      tryout
 	lastBad     lastBad
 	lookAgainAt int64 // the total of calls from which allInUseFail may look at the members
 	recent      recentCalls
@@ -64,12 +64,12 @@ func (g *Group) Review(members []*Record, now time.Duration) (next time.Duration
 		if r.resting.Store(resting); resting && (g.restEnds == 0 || r.trialAfterCalls < g.restEnds) {
 			g.restEnds = r.trialAfterCalls
 		}
-		if !g.probe.running {
-			r.probed.Store(false)
+		if !g.tryout.running {
+			r.inTryout.Store(false)
 		}
 	}
 	g.surveyAll(now)
-	g.gated.Store(g.probe.running || g.restEnds != 0)
+	g.gated.Store(g.tryout.running || g.restEnds != 0)
 	return next
 }
 
@@ -88,8 +88,8 @@ func (g *Group) Admit(r *Record, now time.Duration) (admitted, review bool) {
 	switch {
 	case r.Reason().Aside():
 		return r.admitTrial(g.total.calls, now), review
-	case g.probe.running && r.probed.Load():
-		return g.probe.admit(), review
+	case g.tryout.running && r.inTryout.Load():
+		return g.tryout.admit(), review
 	}
 	return true, review
 }
@@ -213,7 +213,7 @@ func (g *Group) Tick(now time.Duration) Tick {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.survey(now)
-	review := g.probe.running && g.concludeProbe(now)
+	review := g.tryout.running && g.concludeTryout(now)
 	failing := g.recent.judge(g.goodCalls(), now)
-	return Tick{Failing: failing, Review: review, Again: g.probe.running || g.recent.open()}
+	return Tick{Failing: failing, Review: review, Again: g.tryout.running || g.recent.open()}
 }

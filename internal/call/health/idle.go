@@ -7,26 +7,26 @@ import (
 
 // A balancer or a route may keep some instances idle, as one that prefers a zone does.
 // If all the instances in use then fail, none of them is an outlier, since they are
-// each other's only peers. So a probe sends every other call to the idle ones. If those
+// each other's only peers. So a tryout sends every other call to the idle ones. If those
 // do well while the others go on failing, the others are set aside, and the balancer
 // falls back on what is left. A balancer that refuses the idle ones gives them no call.
 const (
-	// idleAfter is how long an instance must have had no call to be idle, and the least time between probes.
+	// idleAfter is how long an instance must have had no call to be idle, and the least time between tryouts.
 	idleAfter = 5 * time.Second
 
 	// goesBadly is the least share of bad calls for which the instances in use are left.
 	goesBadly = 1.0 / 3
 
-	mostProbeCalls = 32
-	chanceInProbe  = 1e-4
+	mostTryoutCalls = 32
+	chanceInTryout  = 1e-4
 
-	// A probe without a result ends after idleAfter and enoughCalls, or after longestProbe.
-	enoughCalls  = 64
-	longestProbe = 30 * time.Minute
+	// A tryout without a result ends after idleAfter and enoughCalls, or after longestTryout.
+	enoughCalls   = 64
+	longestTryout = 30 * time.Minute
 )
 
-// A probe compares the instances in use with the idle ones, over the same stretch of time.
-type probe struct {
+// A tryout compares the instances in use with the idle ones, over the same stretch of time.
+type tryout struct {
 	began             time.Duration
 	running           bool
 	offered, admitted int64 // calls for the idle ones
@@ -48,34 +48,34 @@ func (l *lastBad) add(good int64) (inARow, half bool) {
 }
 
 // admit lets every other call through, so that the instances in use are tried meanwhile too.
-func (p *probe) admit() bool {
-	if p.offered++; p.offered%2 == 0 || p.admitted == mostProbeCalls {
+func (p *tryout) admit() bool {
+	if p.offered++; p.offered%2 == 0 || p.admitted == mostTryoutCalls {
 		return false
 	}
 	p.admitted++
 	return true
 }
 
-func (p *probe) add(r *Record, calls tally) {
-	if r.probed.Load() {
+func (p *tryout) add(r *Record, calls tally) {
+	if r.inTryout.Load() {
 		p.idle = p.idle.plus(calls)
 	} else {
 		p.inUse = p.inUse.plus(calls)
 	}
 }
 
-// verdict reports whether the probe is over and, if so, whether calls should move to the idle ones.
-func (p *probe) verdict(now time.Duration) (over, move bool) {
+// verdict reports whether the tryout is over and, if so, whether calls should move to the idle ones.
+func (p *tryout) verdict(now time.Duration) (over, move bool) {
 	notIdle := p.idle.calls+p.idle.open > p.admitted // the balancer gives them calls by itself
 	inUseRecovered := p.inUse.calls >= 2*leastBad && p.inUse.share() < goesBadly
 	idleFailToo := p.idle.bad >= leastBad && leastFactor*p.idle.share() > p.inUse.share()
 	switch took := now - p.began; {
 	case notIdle, inUseRecovered, idleFailToo:
 		return true, false
-	case p.idle.good() >= trialsToPass && p.inUse.bad >= leastBad && farWorse(p.inUse, p.idle.atWorst(), chanceInProbe):
+	case p.idle.good() >= trialsToPass && p.inUse.bad >= leastBad && farWorse(p.inUse, p.idle.atWorst(), chanceInTryout):
 		return true, true
 	default:
-		return took >= longestProbe || took >= idleAfter && p.inUse.calls >= enoughCalls, false
+		return took >= longestTryout || took >= idleAfter && p.inUse.calls >= enoughCalls, false
 	}
 }
 
@@ -83,12 +83,12 @@ func (p *probe) verdict(now time.Duration) (over, move bool) {
 func (g *Group) judgeInUse(now time.Duration) (review bool) {
 	inARow, half := g.lastBad.add(g.total.good())
 	switch {
-	case g.probe.running:
-		return g.concludeProbe(now)
-	case g.KeepOutliers, g.probe.began != 0 && now-g.probe.began < idleAfter:
+	case g.tryout.running:
+		return g.concludeTryout(now)
+	case g.KeepOutliers, g.tryout.began != 0 && now-g.tryout.began < idleAfter:
 		return false
 	case inARow, half && g.allInUseFail(now):
-		return g.beginProbe(now)
+		return g.beginTryout(now)
 	}
 	return false
 }
@@ -104,9 +104,9 @@ func (g *Group) allInUseFail(now time.Duration) bool {
 	})
 }
 
-// beginProbe starts a probe if there are idle members. But if calls have moved before, it brings them back.
-func (g *Group) beginProbe(now time.Duration) (review bool) {
-	g.probe = probe{began: now}
+// beginTryout starts a tryout if there are idle members. But if calls have moved before, it brings them back.
+func (g *Group) beginTryout(now time.Duration) (review bool) {
+	g.tryout = tryout{began: now}
 	for _, r := range g.members {
 		if r.Reason() == WorseThanIdle {
 			g.bringBack(r, OthersNoBetter, now)
@@ -118,26 +118,26 @@ func (g *Group) beginProbe(now time.Duration) (review bool) {
 	}
 	for _, r := range g.members {
 		idle := !r.Reason().Aside() && !g.called(r, idleAfter, now) && r.InFlight() == 0
-		r.probed.Store(idle)
-		r.beforeProbe = r.seen
-		g.probe.running = g.probe.running || idle
+		r.inTryout.Store(idle)
+		r.beforeTryout = r.seen
+		g.tryout.running = g.tryout.running || idle
 	}
-	return g.probe.running
+	return g.tryout.running
 }
 
-// concludeProbe ends the running probe if it is over, and reports whether it was.
-func (g *Group) concludeProbe(now time.Duration) bool {
-	over, move := g.probe.verdict(now)
+// concludeTryout ends the running tryout if it is over, and reports whether it was.
+func (g *Group) concludeTryout(now time.Duration) bool {
+	over, move := g.tryout.verdict(now)
 	if move {
 		for _, r := range g.members {
-			during := r.seen.minus(r.beforeProbe)
+			during := r.seen.minus(r.beforeTryout)
 			doesWell, isNew := during.calls > 0 && during.bad == 0 && !r.ailing(), r.calledAt == 0 && r.InFlight() == 0
-			if !r.Reason().Aside() && !r.probed.Load() && !doesWell && !isNew {
+			if !r.Reason().Aside() && !r.inTryout.Load() && !doesWell && !isNew {
 				g.setServingAside(r, WorseThanIdle, Call{Ended: now})
 			}
 		}
 	}
-	if g.probe.running = !over; over {
+	if g.tryout.running = !over; over {
 		g.lastBad = lastBad{}
 	}
 	return over

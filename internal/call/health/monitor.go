@@ -48,7 +48,7 @@ type Lists[E any] struct {
 	// WithTrials is where a reported call looks first. If that gives no endpoint, or one
 	// that Admit refuses, the call goes by Serving. It is nil if it would equal Serving.
 	// It adds those on trial and leaves out those whose trial is not yet due; during a
-	// probe it has only the idle ones.
+	// tryout it has only the idle ones.
 	WithTrials []E
 }
 
@@ -74,11 +74,11 @@ func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 	// A call that ends during this loop may change a Reason. Each is read once, so
 	// that its endpoint is in exactly one of Serving and Aside.
 	lists.Serving = up[:0]
-	probing := slices.ContainsFunc(members, func(r *Record) bool { return r.probed.Load() })
+	tryout := slices.ContainsFunc(members, func(r *Record) bool { return r.inTryout.Load() })
 	for i, e := range up {
 		r := members[i]
 		aside := r.Reason().Aside()
-		first := r.getsReportedCalls(aside, probing)
+		first := r.getsReportedCalls(aside, tryout)
 		if differs := first == aside; differs && lists.WithTrials == nil {
 			lists.WithTrials = append(make([]E, 0, len(up)), lists.Serving...)
 		}
@@ -95,10 +95,10 @@ func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 }
 
 // getsReportedCalls reports whether r belongs in Lists.WithTrials.
-func (r *Record) getsReportedCalls(aside, probing bool) bool {
+func (r *Record) getsReportedCalls(aside, tryout bool) bool {
 	switch {
-	case probing:
-		return !aside && r.probed.Load()
+	case tryout:
+		return !aside && r.inTryout.Load()
 	case aside:
 		return r.OnTrial()
 	}

@@ -94,7 +94,7 @@ type Record struct {
 	onTrial  atomic.Bool
 	down     atomic.Bool
 	failures atomic.Uint64
-	probed   atomic.Bool // it was idle, and gets calls of the running probe
+	inTryout atomic.Bool // it was idle, and gets calls of the running tryout
 	resting  atomic.Bool // it is back untried, and reported calls avoid it until its trial is due
 
 	group       atomic.Pointer[Group] // from its first Review

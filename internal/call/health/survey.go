@@ -32,7 +32,7 @@ type totals struct {
 // surveyed is what the last visit found of one member.
 type surveyed struct {
 	seen          tally
-	beforeProbe   tally // seen, when the last probe began
+	beforeTryout  tally // seen, when the last tryout began
 	counted       census
 	calledAt      time.Duration // the last visit that found new calls, or 0
 	calledAtTotal int64         // the group's total of calls then
@@ -123,7 +123,7 @@ func (g *Group) takeInCalls(r *Record, now time.Duration) {
 	own := r.tally()
 	added := own.minus(r.seen)
 	g.total, r.seen = g.total.plus(added), own
-	g.probe.add(r, added)
+	g.tryout.add(r, added)
 	if added.calls > 0 {
 		r.calledAt, r.calledAtTotal = now, g.total.calls
 	}
