@@ -89,7 +89,7 @@ func benchOpenPages() {
 	f := startWatchedFleet()
 	defer f.stop()
 	heading(fmt.Sprint("open pages on 100 processes, ", duration), "Redis calls a second: 1 page", "100 pages", "ratio of calls", "of bytes", "of Redis's CPU")
-	every := []string{"", "processes", "configs", "caches"}
+	every := []string{"", "processes", "configs", "changes", "caches"}
 	for i := range watchedServices {
 		every = append(every, fmt.Sprint("service?name=service-", i))
 	}
@@ -101,11 +101,12 @@ func benchOpenPages() {
 		routes []string
 	}{
 		{"the overview", []string{""}},
-		{"a service", []string{"service?name=service-0"}},
+		{"a service, with its traffic", []string{"service?name=service-0"}},
+		{"the events", []string{"changes"}},
 		{"a config", []string{"config?name=config-0"}},
-		{"every page there is, against the overview", every},
+		{"every page there is, against each once", every},
 	} {
-		one, many := f.watch(page.routes, 1, duration), f.watch(page.routes, 100, duration)
+		one, many := f.watch(page.routes, len(page.routes), duration), f.watch(page.routes, 100, duration)
 		row(page.name, fmt.Sprintf("%.1f", one.calls), fmt.Sprintf("%.1f", many.calls),
 			atMost(many.calls/one.calls, 2), atMost(many.bytes/one.bytes, 2), ratio(many.cpu, one.cpu))
 	}

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -101,8 +103,8 @@ func (c *console) getServices(w http.ResponseWriter, r *http.Request) error {
 	return get(c, w, r, func(v *visit) ([]ops.Service, error) {
 		services, err := look(v, &v.services, "")
 		counts := []ops.Service{}
-		for _, s := range services {
-			counts = append(counts, s.Service)
+		for _, name := range slices.Sorted(maps.Keys(services)) {
+			counts = append(counts, ops.ServiceOf(name, services[name]))
 		}
 		return counts, err
 	})
@@ -130,7 +132,7 @@ func (c *console) getService(w http.ResponseWriter, r *http.Request) error {
 		processes, _ := lookSince(v, &v.processes, "", v.began.Add(-shareFor))
 		return v.document(ops.InstancesOf(list, processes), ""), nil
 	}
-	watch := func(ctx context.Context) (<-chan []rollcall.Instance, error) { return c.rc.Watch(ctx, name) }
+	watch := func(ctx context.Context) (<-chan []rollcall.Instance, error) { return c.rc.WatchAll(ctx, name) }
 	return watched[[]rollcall.Instance]{read, watch}.serve(c, w, r)
 }
 

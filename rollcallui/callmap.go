@@ -17,7 +17,7 @@ type callMap struct {
 	Width, Height int
 	Boxes         []*box
 	Arrows        []arrow
-	Callees       map[string][]*serviceRow // by caller: the same as a list, for a narrow screen
+	Callees       map[string][]callee // by caller: the same as a list, for a narrow screen
 }
 
 // A box is a service or, without a Row, a place that is kept free for an arrow to pass through.
@@ -29,10 +29,15 @@ type box struct {
 	callers []*box // in the column before
 }
 
+type callee struct {
+	Name  string
+	State tone // of the calls to it
+}
+
 type arrow struct {
 	call
-	Path    string
-	Trouble bool
+	Path  string
+	State tone
 }
 
 const (
@@ -46,9 +51,9 @@ const (
 	mapMargin               = 8
 )
 
-// drawMap lays out calls, whose values tell of trouble. It returns nil for a map too large to read.
-func drawMap(calls map[call]bool, rows map[string]*serviceRow) *callMap {
-	m := callMap{Callees: map[string][]*serviceRow{}}
+// drawMap lays out calls. It returns nil for a map too large to read.
+func drawMap(calls map[call]tone, rows map[string]*serviceRow) *callMap {
+	m := callMap{Callees: map[string][]callee{}}
 	sorted := slices.SortedFunc(maps.Keys(calls), func(a, b call) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
 	boxes := map[string]*box{}
 	for _, c := range sorted {
@@ -87,7 +92,7 @@ func drawMap(calls map[call]bool, rows map[string]*serviceRow) *callMap {
 	m.place(all)
 	for i, c := range sorted {
 		m.Arrows = append(m.Arrows, arrow{c, pathThrough(routes[i], boxes[c.From] != routes[i][0]), calls[c]})
-		m.Callees[c.From] = append(m.Callees[c.From], boxes[c.To].Row)
+		m.Callees[c.From] = append(m.Callees[c.From], callee{c.To, calls[c]})
 	}
 	return &m
 }

@@ -16,10 +16,10 @@ import (
 func TestAnyMapHasEveryArrowAndNoBoxOnAnother(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		calls := map[call]bool{}
+		calls := map[call]tone{}
 		for range 1 + random.IntN(30) { // with cycles
 			from := random.IntN(12)
-			calls[call{fmt.Sprint(from), fmt.Sprint((from + 1 + random.IntN(11)) % 12)}] = false
+			calls[call{fmt.Sprint(from), fmt.Sprint((from + 1 + random.IntN(11)) % 12)}] = good
 		}
 		rows := map[string]*serviceRow{}
 		for c := range calls {

@@ -2,13 +2,9 @@ package rollcallui
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"time"
 
-	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -29,25 +25,25 @@ func (c *console) steerCanary(ctx context.Context, form submission) (outcome, er
 	if id == "" {
 		return outcome{}, failure(http.StatusBadRequest, "name the canary")
 	}
-	now, err := c.source.readTrial(ctx, name)
+	now, err := c.op.ConfigRollout(ctx, name)
 	if err != nil {
 		return outcome{}, err
 	}
-	if now.ID != id {
+	if now.Canary == nil || now.Canary.ID != id {
 		return outcome{}, failure(http.StatusConflict,
 			"nothing was done, since that canary has ended: it was promoted or aborted, or one of its keys was written; the history shows a promotion")
 	}
 	switch form.Get("do") {
 	case "promote":
-		return c.promote(ctx, form, name, now)
+		return c.promote(ctx, form, now)
 	case "abort":
 		err := c.attempt(ctx, func() error { return c.op.Abort(ctx, name, id) })
 		return outcome{Toast: "Aborted: every process goes back to the stable values."}, err
 	}
-	return c.retarget(ctx, form, name, now)
+	return c.retarget(ctx, form, now)
 }
 
-func (c *console) promote(ctx context.Context, form submission, name string, now trial) (outcome, error) {
+func (c *console) promote(ctx context.Context, form submission, now ops.ConfigRollout) (outcome, error) {
 	if len(now.Lapsed) > 0 {
 		text := fmt.Sprintf("%s stopped reporting on this canary, and may have crashed of it. Give it to every process?", some(now.Lapsed))
 		if err := form.confirm(text, "Promote all the same"); err != nil {
@@ -56,7 +52,7 @@ func (c *console) promote(ctx context.Context, form submission, name string, now
 	}
 	var result ops.Result
 	err := c.attempt(ctx, func() (err error) {
-		result, err = c.op.Promote(ctx, name, now.ID)
+		result, err = c.op.Promote(ctx, now.Name, now.Canary.ID)
 		return err
 	})
 	toast := fmt.Sprintf("Promoted, as revision %d.", result.Revision)
@@ -66,39 +62,14 @@ func (c *console) promote(ctx context.Context, form submission, name string, now
 	return outcome{Toast: toast}, err
 }
 
-func (c *console) retarget(ctx context.Context, form submission, name string, now trial) (outcome, error) {
+func (c *console) retarget(ctx context.Context, form submission, now ops.ConfigRollout) (outcome, error) {
 	target, err := ops.ParseTarget(form.Get("target"))
-	if err == nil && !target.Covers(now.Target) {
+	if err == nil && !target.Covers(now.Canary.Target) {
 		err = form.confirm(fmt.Sprintf("%s is not wider than %s: processes that have the canary may go back to the stable values.",
-			visible(target.String()), visible(now.Target.String())), "Change the target")
+			visible(target.String()), visible(now.Canary.Target.String())), "Change the target")
 	}
 	if err == nil {
-		err = c.attempt(ctx, func() error { return c.op.Retarget(ctx, name, now.ID, target) })
+		err = c.attempt(ctx, func() error { return c.op.Retarget(ctx, now.Name, now.Canary.ID, target) })
 	}
 	return outcome{Toast: "The canary now goes to " + target.String() + "."}, err
-}
-
-// A trial is a canary without its change. The zero value means that none is running.
-type trial struct {
-	ID      string
-	Target  ops.Target
-	Started time.Time
-	Lapsed  []string // the hosts of the targets that have stopped reporting
-}
-
-func (s *source) readTrial(ctx context.Context, config string) (trial, error) {
-	k, err := s.op.Client.Config(config).Canary(ctx)
-	if k == nil {
-		return trial{}, err
-	}
-	lapsed, err := k.Lapsed(ctx)
-	if errors.Is(err, rollcall.ErrConflict) { // it has just ended
-		return trial{}, nil
-	}
-	t := trial{ID: k.ID, Target: ops.Target(k.Target), Started: k.Started}
-	for _, status := range lapsed {
-		t.Lapsed = append(t.Lapsed, status.Host)
-	}
-	slices.Sort(t.Lapsed)
-	return t, err
 }

@@ -31,6 +31,9 @@ func (c *console) change(ctx context.Context, form submission) (outcome, error) 
 	}
 	defer c.source.forgetUnmasked(e.Request)
 	done := outcome{Go: link("config", "name", e.Config)}
+	if service := form.Get("service"); service != "" {
+		done.Go = link("service", "name", service)
+	}
 	if do == "canary" {
 		done.Toast, err = c.startCanary(ctx, e.Request, form.Get("target"))
 	} else {
@@ -84,6 +87,9 @@ type review struct {
 	Refusals, Warnings       []remark
 	CanaryRuns, EndsCanary   bool
 	MayTry                   bool // the user may start a canary
+
+	IsRoutes  bool
+	IgnoredBy []string // the callers that follow no routes
 }
 
 // A remark is one text of the verdicts, with those who gave it.
@@ -112,6 +118,7 @@ func (c *console) review(ctx context.Context, e *edit, form submission, cause er
 	r := review{
 		Version: state.Version, Undeclared: e.undeclared, Secrets: e.Secrets, Refused: errors.Is(err, rollcall.ErrRejected),
 		CanaryRuns: result.RunningCanary() != "", EndsCanary: result.EndsCanary, MayTry: form.who.MayWriteConfig(e.Config),
+		IsRoutes: e.Config == rollcall.RoutesConfig, IgnoredBy: result.IgnoredBy,
 	}
 	if err != nil && !r.Refused {
 		return outcome{}, err

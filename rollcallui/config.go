@@ -14,7 +14,7 @@ import (
 
 // A configRow sums up a rollout.
 type configRow struct {
-	rollout
+	ops.ConfigRollout
 	Revision, Refused int64  // the newest that a process has, and that one refuses
 	Refusing          int    // processes
 	Reason            string // of the first
@@ -22,8 +22,8 @@ type configRow struct {
 	OnCanary, RefusingCanary int
 }
 
-func summary(r rollout) configRow {
-	row := configRow{rollout: r}
+func summary(r ops.ConfigRollout) configRow {
+	row := configRow{ConfigRollout: r}
 	for _, s := range r.Statuses {
 		row.Revision = max(row.Revision, s.Revision)
 		if s.Error != "" {
@@ -39,7 +39,7 @@ func summary(r rollout) configRow {
 	return row
 }
 
-func configRows(rollouts []rollout) (rows []configRow) {
+func configRows(rollouts []ops.ConfigRollout) (rows []configRow) {
 	for _, r := range rollouts {
 		rows = append(rows, summary(r))
 	}
@@ -54,7 +54,7 @@ const (
 
 func configsPage(v *visit) (any, error) {
 	rollouts, err := look(v, &v.allRollouts, "")
-	found := search(rollouts, v.query, func(r rollout) string { return r.Config })
+	found := search(rollouts, v.query, func(r ops.ConfigRollout) string { return r.Name })
 	return paginate(configRows(found), v.query, configsPerPage), err
 }
 
@@ -62,6 +62,7 @@ type configView struct {
 	Name     string
 	Revision int64
 	IsNew    bool
+	IsRoutes bool
 	Declared bool // some binding says which keys there are
 	Keys     listing[keyRow]
 
@@ -90,7 +91,7 @@ func configPage(v *visit) (any, error) {
 			return nil, errNoName
 		}
 	}
-	view := configView{Name: name}
+	view := configView{Name: name, IsRoutes: name == rollcall.RoutesConfig}
 	config, err := lookLarge(v, &v.configs, name)
 	if view.IsNew = errors.Is(err, ops.ErrNotFound) && v.query.Has("new"); err != nil && !view.IsNew {
 		return nil, err
@@ -108,7 +109,7 @@ func configPage(v *visit) (any, error) {
 	}
 	var rows []keyRow
 	for _, key := range slices.Sorted(maps.Keys(config.Entries)) {
-		rows = append(rows, keyRow{key, config.Entries[key], onCanary[key], len(config.Overrides[key])})
+		rows = append(rows, keyRow{key, config.Entries[key].InEffect(), onCanary[key], len(config.Overrides[key])})
 		view.Declared = view.Declared || config.Entries[key].Type != ""
 	}
 	view.Keys = paginate(search(rows, v.query, func(k keyRow) string { return k.Key }), v.query, keysPerPage)
@@ -119,7 +120,11 @@ func configPage(v *visit) (any, error) {
 	}
 	view.Statuses = first(statusesShown, slices.SortedStableFunc(slices.Values(r.Statuses), byConcern))
 	if !v.streaming {
-		view.Draft = draftOf(v.query, config, func(key string) bool { return v.who.MayWriteKey(name, key) })
+		back := link("config", "name", name)
+		if view.IsNew {
+			back = "configs"
+		}
+		view.Draft = v.draftOf(name, config, back)
 	}
 	return view, nil
 }

@@ -86,6 +86,7 @@ func New(rc *rollcall.Client, opts Options) http.Handler {
 		"history":    {"history", "configs", historyPage},
 		"difference": {"difference", "configs", differencePage},
 		"processes":  {"processes", "processes", processesPage},
+		"changes":    {"events", "events", eventsPage}, // "events/" is taken by the streams
 		"caches":     {"caches", "caches", cachesPage},
 	} {
 		c.routes.Handle("GET /"+route, c.servePage(p))

@@ -3,20 +3,24 @@ package rollcallui
 import (
 	"crypto/sha256"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
 // A draft is the form of a change: fields for some keys, or a rollback.
 type draft struct {
+	Config   string
 	Fields   []field
 	Rollback string // a revision
+	Service  string // on whose page it is; empty on its config's
+	Back     string // the page without it
+	MayWrite bool
 }
 
 // A field edits one key.
@@ -28,26 +32,33 @@ type field struct {
 	CRLF     bool   // the value's line ends, which a browser turns into LF
 	Opened   string // the fingerprint of Value; empty for a new key, whose field always counts as changed
 	IsTrue   bool
+	IsRoute  bool
 	ReadOnly bool
 }
 
 const maxFields = 100
 
-func draftOf(query url.Values, config ops.Config, mayWrite func(key string) bool) *draft {
-	d := draft{Rollback: query.Get("rollback")}
-	for _, key := range query["key"] {
+// draftOf returns the draft that the query opens, or nil.
+func (v *visit) draftOf(name string, config ops.Config, back string) *draft {
+	d := draft{Config: name, Rollback: v.query.Get("rollback"), Back: back}
+	for _, key := range v.query["key"] {
 		if _, exists := config.Entries[key]; !exists {
 			key = strings.TrimSpace(key) // it was typed
 		}
-		if key != "" && len(d.Fields) < maxFields && !slices.ContainsFunc(d.Fields, func(f field) bool { return f.Key == key }) {
-			f := fieldOf(key, config.Entries[key])
-			f.ReadOnly = !mayWrite(key)
-			d.Fields = append(d.Fields, f)
+		if key == "" || len(d.Fields) == maxFields || slices.ContainsFunc(d.Fields, func(f field) bool { return f.Key == key }) {
+			continue
 		}
+		f := fieldOf(key, config.Entries[key].InEffect())
+		if name == rollcall.RoutesConfig && !f.Secret {
+			f = routeFieldOf(key, f.Entry)
+		}
+		f.ReadOnly = !v.who.MayWriteKey(name, key)
+		d.Fields = append(d.Fields, f)
 	}
 	if len(d.Fields) == 0 && d.Rollback == "" {
 		return nil
 	}
+	d.MayWrite = v.who.MayWriteDraft(name, &d)
 	return &d
 }
 

@@ -3,6 +3,7 @@ package rollcallui
 import (
 	"fmt"
 	"html/template"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 var templateFuncs = template.FuncMap{
 	"age": age, "brief": brief, "count": count, "link": link, "number": number, "plural": plural,
 	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong, "join": strings.Join, "isCut": isCut,
+	"crop": crop, "tone": toneOf, "figure": figure, "percent": percent, "millis": millis,
 	"firstFew": func(names []string) excerpt[string] { return first(3, names) },
 	"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 }
@@ -42,6 +44,29 @@ func number(n int) string {
 		digits = digits[:at] + "," + digits[at:]
 	}
 	return digits
+}
+
+// figure has as many digits as a measurement is worth.
+func figure(x float64) string {
+	if x < 9.95 && x != math.Trunc(x) {
+		return strconv.FormatFloat(x, 'f', 1, 64)
+	}
+	return number(int(math.Round(x)))
+}
+
+// percent takes a share from 0 to 1. It rounds none down to nothing.
+func percent(share float64) string {
+	if share > 0 && share < 0.001 {
+		return "<0.1%"
+	}
+	return figure(100*share) + "%"
+}
+
+func millis(ms float64) string {
+	if ms < 0.1 {
+		return "<0.1 ms"
+	}
+	return figure(ms) + " ms"
 }
 
 func plural(n int, one, many string) string {

@@ -48,10 +48,7 @@ func (m *memo[T]) get(ctx context.Context, key string, notBefore, patience time.
 	defer m.mu.Unlock()
 	e := m.entry(key)
 	for e.began.Before(notBefore) {
-		if e.running == nil {
-			e.running = make(chan struct{})
-			go m.refresh(key, e, e.value)
-		}
+		m.start(key, e)
 		if e.err != nil && isOutage(e.err) && time.Since(e.ended) < outageMemory {
 			break
 		}
@@ -64,6 +61,25 @@ func (m *memo[T]) get(ctx context.Context, key string, notBefore, patience time.
 		}
 	}
 	return e.reading
+}
+
+// latest is get for a read that takes too long to wait for. It returns the last good value at once.
+func (m *memo[T]) latest(key string, notBefore time.Time) T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	e := m.entry(key)
+	if e.began.Before(notBefore) {
+		m.start(key, e)
+	}
+	return e.value
+}
+
+// start begins a read, unless one is under way.
+func (m *memo[T]) start(key string, e *entry[T]) {
+	if e.running == nil {
+		e.running = make(chan struct{})
+		go m.refresh(key, e, e.value)
+	}
 }
 
 // await is called with the lock held, and gives it up meanwhile.

@@ -25,10 +25,10 @@ func TestWithRedisDownPagesSaySoAndShowWhatWasKnown(t *testing.T) {
 		s.shows(page, text)
 	}
 	await := s.open("/")
-	await("all well")
+	await("No trouble is reported")
 
 	s.console.Link.Cut()
-	assert.NotContains(t, await("Redis is unreachable"), "all well")
+	assert.NotContains(t, await("Redis is unreachable"), "No trouble is reported")
 	for page, text := range pages {
 		a := s.get(page)
 		assert.Equal(t, http.StatusOK, a.status, page)
@@ -40,7 +40,7 @@ func TestWithRedisDownPagesSaySoAndShowWhatWasKnown(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, s.do("PATCH", shopURL, `{"set":{"note":"lost"}}`).status)
 
 	s.console.Link.Restore()
-	assert.NotContains(t, await("all well"), "unreachable")
+	assert.NotContains(t, await("No trouble is reported"), "unreachable")
 }
 
 func TestAnOutageShowsNoValueThatHasSinceBecomeSecret(t *testing.T) {

@@ -9,12 +9,9 @@ import (
 )
 
 type overview struct {
-	// What is wrong, or under way.
-	Unserved excerpt[*serviceRow]
-	Aside    excerpt[asideInstance]
-	Refused  excerpt[configRow]
-	Canaries excerpt[configRow]
-	Calm     bool
+	Findings  excerpt[ops.Finding]
+	ShowAll   string // the link to all of them
+	Reporting int    // processes that say how their calls go
 
 	Services                              listing[*serviceRow]
 	Served, Instances, Processes, Configs int
@@ -26,6 +23,9 @@ type serviceRow struct {
 	ops.Service
 	Aside   int // instances that a caller has set aside
 	Callers int // processes
+	Failing int // callers, most of whose recent calls fail
+
+	worst ops.Severity // of the findings about it; empty for none
 }
 
 func (s *serviceRow) Serving() int { return s.Instances - s.Draining }
@@ -33,115 +33,119 @@ func (s *serviceRow) Serving() int { return s.Instances - s.Draining }
 // Unserved reports whether calls are made that no instance can take.
 func (s *serviceRow) Unserved() bool { return s.Callers > 0 && s.Serving() == 0 }
 
-// State is the class that gives the service its colour.
-func (s *serviceRow) State() string {
-	switch {
-	case s.Unserved():
-		return "bad"
-	case s.Aside > 0:
-		return "warn"
-	case s.Serving() == 0:
-		return "idle"
-	}
-	return "good"
+// A tone is the class that gives something its colour.
+type tone string
+
+const (
+	good tone = "good"
+	idle tone = "idle"
+	info tone = "info"
+	warn tone = "warn"
+	bad  tone = "bad"
+)
+
+func toneOf(severity ops.Severity) tone {
+	return map[ops.Severity]tone{ops.Critical: bad, ops.Warning: warn, ops.Note: info}[severity]
 }
 
-type asideInstance struct {
-	ops.Aside     // with the first caller's reason
-	By, Of    int // of the service's callers
+func (s *serviceRow) State() tone {
+	switch {
+	case s.worst == ops.Critical || s.worst == ops.Warning:
+		return toneOf(s.worst)
+	case s.Serving() == 0:
+		return idle
+	}
+	return good
 }
 
 const (
-	problemsShown   = 8 // of each kind
+	findingsShown   = 8
 	servicesPerPage = 50
 )
 
 func overviewPage(v *visit) (any, error) {
-	services, err := look(v, &v.services, "")
+	now, err := look(v, &v.overview, "")
 	if err != nil {
 		return nil, err
 	}
-	processes, err := look(v, &v.processes, "")
-	if err != nil {
-		return nil, err
-	}
-	rollouts, err := look(v, &v.allRollouts, "")
-	if err != nil {
-		return nil, err
-	}
-
-	o := overview{Served: len(services), Processes: len(processes), Configs: len(rollouts)}
-	rows := map[string]*serviceRow{}
-	for _, s := range services {
-		rows[s.Name] = &serviceRow{Service: s.Service}
-		o.Instances += s.Instances
-	}
-	for _, p := range processes {
-		for _, name := range p.Calls {
-			if rows[name] == nil {
-				rows[name] = &serviceRow{Service: ops.Service{Name: name}}
-			}
-			rows[name].Callers++
-		}
-	}
-	aside := asideInstances(services, processes)
-	for i, a := range aside {
-		rows[a.Service].Aside++
-		aside[i].Of = max(rows[a.Service].Callers, a.By)
-	}
+	o := overview{Served: len(now.Services), Processes: len(now.Processes), Configs: len(now.Configs)}
+	_, o.Reporting = now.Callers()
+	rows := serviceRows(now)
 	sorted := slices.SortedFunc(maps.Values(rows), func(a, b *serviceRow) int { return cmp.Compare(a.Name, b.Name) })
-	configs := configRows(rollouts)
-
-	o.Aside = first(problemsShown, aside)
-	o.Unserved = first(problemsShown, where(sorted, (*serviceRow).Unserved))
-	o.Refused = first(problemsShown, where(configs, func(c configRow) bool { return c.Refusing > 0 }))
-	o.Canaries = first(problemsShown, where(configs, func(c configRow) bool { return c.Canary.ID != "" }))
-	o.Calm = len(o.Aside.Shown)+len(o.Unserved.Shown)+len(o.Refused.Shown)+len(o.Canaries.Shown) == 0
+	for _, row := range sorted {
+		o.Instances += row.Instances
+	}
 	o.Services = paginate(search(sorted, v.query, func(s *serviceRow) string { return s.Name }), v.query, servicesPerPage)
-	if calls := callsOf(processes, rows); len(calls) > 0 {
+	if o.Findings.Shown = now.Findings; !v.query.Has("findings") {
+		o.Findings, o.ShowAll = first(findingsShown, now.Findings), o.Services.With("findings", "all")
+	}
+	if calls := callsOf(now.Processes, rows); len(calls) > 0 {
 		o.HasCalls, o.Map = true, drawMap(calls, rows)
 	}
 	return o, nil
 }
 
-// asideInstances returns the listed instances that a caller has set aside.
-func asideInstances(services []service, processes []ops.Process) []asideInstance {
-	isListed := func(a ops.Aside) bool {
-		_, found := findInstance(services, a.Service, a.ID)
-		return found
-	}
-	var all []ops.Aside
-	for _, p := range processes {
-		all = append(all, where(p.Aside, isListed)...)
-	}
-	byInstance := func(a, b ops.Aside) int { return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.ID, b.ID)) }
-	slices.SortStableFunc(all, byInstance)
-	var instances []asideInstance
-	for i, a := range all {
-		if i == 0 || byInstance(a, all[i-1]) != 0 {
-			instances = append(instances, asideInstance{Aside: a})
+// serviceRows has, by name, every service that has an instance or a caller.
+func serviceRows(now ops.Overview) map[string]*serviceRow {
+	rows := map[string]*serviceRow{}
+	row := func(name string) *serviceRow {
+		if rows[name] == nil {
+			rows[name] = &serviceRow{Service: ops.ServiceOf(name, now.Services[name])}
 		}
-		instances[len(instances)-1].By++
+		return rows[name]
 	}
-	return instances
+	for name := range now.Services {
+		row(name)
+	}
+	for _, p := range now.Processes {
+		for _, name := range p.Calls {
+			row(name).countCaller(p)
+		}
+	}
+	for _, f := range now.Findings {
+		if s := rows[f.Service]; s != nil {
+			s.worst = cmp.Or(s.worst, f.Severity) // they come worst first
+			if f.Kind == "set aside" {
+				s.Aside++
+			}
+		}
+	}
+	return rows
 }
 
-// callsOf returns the calls between services, and for each whether it is in trouble.
-func callsOf(processes []ops.Process, rows map[string]*serviceRow) map[call]bool {
-	calls := map[call]bool{}
+func (s *serviceRow) countCaller(p ops.Process) {
+	s.Callers++
+	if _, fails := p.Failing[s.Name]; fails {
+		s.Failing++
+	}
+}
+
+// callsOf returns the calls between services, each with the worst that a process says of it.
+func callsOf(processes []ops.Process, rows map[string]*serviceRow) map[call]tone {
+	calls := map[call]tone{}
 	for _, p := range processes {
 		callers := where(slices.Collect(maps.Keys(p.Serves)), func(name string) bool { return rows[name] != nil })
 		if len(callers) == 0 {
 			callers = []string{""}
 		}
 		for _, to := range p.Calls {
-			trouble := rows[to].Unserved() || rows[to].Aside > 0 && slices.ContainsFunc(p.Aside, func(a ops.Aside) bool { return a.Service == to })
+			state := callState(p, rows[to])
 			for _, from := range callers {
-				if c := (call{from, to}); from != to {
-					calls[c] = calls[c] || trouble
+				if c := (call{from, to}); from != to && (calls[c] == "" || calls[c] == good || state == bad) {
+					calls[c] = state
 				}
 			}
 		}
 	}
 	return calls
+}
+
+func callState(p ops.Process, to *serviceRow) tone {
+	switch _, fails := p.Failing[to.Name]; {
+	case fails, to.Unserved():
+		return bad
+	case to.Aside > 0 && slices.ContainsFunc(p.Aside, func(a ops.Aside) bool { return a.Service == to.Name }):
+		return warn
+	}
+	return good
 }

@@ -34,7 +34,7 @@ func TestTheOverviewPutsWhatIsWrongFirst(t *testing.T) {
 	gateway := s.process("gateway-host")
 	gateway.Add("gateway", "gateway-1")
 	s.process("pay-host").Add("pay", "pay-1")
-	s.shows("/", "all well")
+	assert.NotContains(t, s.shows("/", "no process says how its calls go").text(), "all well")
 
 	mail := gateway.Add("mail", "mail-1")
 	_, err := gateway.Pick(ctx, "mail")
@@ -42,9 +42,9 @@ func TestTheOverviewPutsWhatIsWrongFirst(t *testing.T) {
 	require.NoError(t, mail.Unregister())
 	_, err = s.console.Config("shop").StartCanary(ctx, rollcall.Change{Set: map[string]string{"note": "x"}}, rollcall.Target{Percent: 100})
 	require.NoError(t, err)
-	s.shows("/", "A change to shop is on trial in 1 of 1 process")
+	s.shows("/", "shop has a change on trial in 1 of 1 process")
 	s.console.Set("shop", "limit", "0")
-	s.shows("/", "Revision 1 of shop is refused by 1 of 1 process")
+	s.shows("/", "shop has revision 1 refused by 1 of 1 process")
 	s.shows("/", "mail is called by 1 process, and has no instance")
 	testbed.StartLoad(t, 1, func() error { // so that it stays aside
 		_, done, err := gateway.Begin(ctx, "pay")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -43,8 +44,7 @@ func processesPage(v *visit) (any, error) {
 		words := append([]string{p.ID, pairs(p.Labels)}, p.Calls...)
 		for service, ids := range p.Serves {
 			for _, id := range ids {
-				instance, _ := findInstance(services, service, id)
-				words = append(words, service, id, instance.Addr)
+				words = append(words, service, id, addrOf(services[service], id))
 			}
 		}
 		return strings.Join(words, " ")
@@ -63,4 +63,11 @@ func processesPage(v *visit) (any, error) {
 		view.List.Rows = append(view.List.Rows, row)
 	}
 	return view, nil
+}
+
+func addrOf(sorted []rollcall.Instance, id string) string {
+	if at, found := slices.BinarySearchFunc(sorted, id, func(i rollcall.Instance, id string) int { return strings.Compare(i.ID, id) }); found {
+		return sorted[at].Addr
+	}
+	return ""
 }

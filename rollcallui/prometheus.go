@@ -35,8 +35,8 @@ func (c *console) getTargets(w http.ResponseWriter, r *http.Request) error {
 func (v *visit) instancesOf(names []string) (instances []rollcall.Instance, err error) {
 	if len(names) == 0 {
 		services, err := look(v, &v.services, "")
-		for _, s := range services {
-			instances = append(instances, s.list...)
+		for _, name := range slices.Sorted(maps.Keys(services)) {
+			instances = append(instances, services[name]...)
 		}
 		return instances, err
 	}
@@ -57,7 +57,10 @@ func labelsOf(inst rollcall.Instance) map[string]string {
 	const prefix = "__meta_rollcall_"
 	labels := map[string]string{
 		prefix + "service": inst.Service, prefix + "id": inst.ID,
-		prefix + "weight": strconv.Itoa(inst.Weight), prefix + "draining": strconv.FormatBool(inst.Draining),
+		prefix + "weight": strconv.Itoa(inst.Weight), prefix + "draining": strconv.FormatBool(inst.Draining || inst.Lane != ""),
+	}
+	if inst.Lane != "" { // it counts as draining, for a reader that knows no lanes
+		labels[prefix+"lane"] = inst.Lane
 	}
 	for _, key := range slices.Sorted(maps.Keys(inst.Metadata)) { // so that of two keys with one label, the same always wins
 		labels[prefix+"metadata_"+notInLabelName.ReplaceAllString(key, "_")] = inst.Metadata[key]

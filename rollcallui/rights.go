@@ -96,6 +96,9 @@ func (u user) MayWriteDraft(config string, d *draft) bool {
 	for _, f := range d.Fields {
 		keys = append(keys, f.Key)
 	}
+	if d.Rollback != "" {
+		return u.MayWriteConfig(config)
+	}
 	return u.mayAll(u.needsForKeys(config, keys))
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
@@ -12,18 +13,27 @@ import (
 type serviceView struct {
 	serviceRow
 	List            listing[*instanceRow]
+	All, InLanes    int // instances
 	TopLoad         int
 	CalledBy, Calls []string // services; in CalledBy, empty for the processes that serve none
+	Cause           string   // of one caller's failing calls
+
+	Traffic trafficView
+	Route   *routeView // nil if it cannot be read
+	Draft   *draft     // of the route
 }
 
 type instanceRow struct {
 	ops.Instance
 	Owner *ops.Process // nil if none says that it serves the instance
 	Drain inside.Drain
+	Rate  *ops.Rate // nil while it is not known
 }
 
+func (i *instanceRow) counted() ops.Rate { return *cmp.Or(i.Rate, &ops.Rate{}) }
+
 func (i *instanceRow) searchText() string {
-	text := i.ID + " " + i.Addr + pairs(i.Metadata)
+	text := i.ID + " " + i.Addr + " " + i.Lane + pairs(i.Metadata)
 	if i.Owner != nil {
 		text += " " + i.Owner.ID + " " + i.Owner.Host()
 	}
@@ -36,14 +46,20 @@ const instancesPerPage = 100
 var (
 	instanceStates = map[string]func(*instanceRow) bool{
 		"serving":  func(i *instanceRow) bool { return !i.Draining },
-		"draining": func(i *instanceRow) bool { return i.Draining },
+		"draining": func(i *instanceRow) bool { return i.Draining && i.Lane == "" },
+		"lane":     func(i *instanceRow) bool { return i.Lane != "" },
 		"aside":    func(i *instanceRow) bool { return len(i.Aside) > 0 },
 	}
 	instanceOrders = map[string]func(a, b *instanceRow) int{
-		"":       func(a, b *instanceRow) int { return cmp.Compare(min(len(b.Aside), 1), min(len(a.Aside), 1)) },
-		"weight": func(a, b *instanceRow) int { return cmp.Compare(b.Weight, a.Weight) },
-		"load":   func(a, b *instanceRow) int { return cmp.Compare(b.Load, a.Load) },
-		"age":    func(a, b *instanceRow) int { return b.Started.Compare(a.Started) },
+		"":      func(a, b *instanceRow) int { return cmp.Compare(min(len(b.Aside), 1), min(len(a.Aside), 1)) },
+		"calls": func(a, b *instanceRow) int { return cmp.Compare(b.counted().Calls, a.counted().Calls) },
+		"failures": func(a, b *instanceRow) int {
+			return cmp.Compare(b.counted().FailureShare(), a.counted().FailureShare())
+		},
+		"latency": func(a, b *instanceRow) int { return cmp.Compare(b.counted().MeanMS, a.counted().MeanMS) },
+		"weight":  func(a, b *instanceRow) int { return cmp.Compare(b.Weight, a.Weight) },
+		"load":    func(a, b *instanceRow) int { return cmp.Compare(b.Load, a.Load) },
+		"age":     func(a, b *instanceRow) int { return b.Started.Compare(a.Started) },
 	}
 )
 
@@ -54,14 +70,30 @@ func servicePage(v *visit) (any, error) {
 		return nil, err
 	}
 	processes, _ := look(v, &v.processes, "") // in an outage, the list alone is worth showing
-	s := serviceView{serviceRow: serviceRow{Service: ops.ServiceOf(name, list)}}
+	s := serviceView{serviceRow: serviceRow{Service: ops.ServiceOf(name, list)}, All: len(list)}
 	s.findNeighbours(processes)
+
+	if s.Callers > 0 {
+		s.Traffic = v.trafficOf(name, processes)
+	}
+	if routing, err := look(v, &v.routing, ""); err == nil {
+		s.Route = routeViewOf(routing.Of(name, list), list, s.Traffic)
+	}
+	if !v.streaming && v.query.Has("key") {
+		routes, err := look(v, &v.configs, rollcall.RoutesConfig)
+		if err != nil {
+			return nil, err
+		}
+		if s.Draft = v.draftOf(rollcall.RoutesConfig, routes, link("service", "name", name)); s.Draft != nil {
+			s.Draft.Service = name
+		}
+	}
 
 	owners := ownersOf(name, processes)
 	rows := make([]*instanceRow, len(list))
 	for at, i := range ops.InstancesOf(list, processes) {
-		rows[at], s.TopLoad = &instanceRow{Instance: i, Owner: owners[i.ID]}, max(s.TopLoad, i.Load)
-		s.Aside += min(len(i.Aside), 1)
+		rows[at], s.TopLoad = &instanceRow{Instance: i, Owner: owners[i.ID], Rate: s.Traffic.Of(i.ID)}, max(s.TopLoad, i.Load)
+		s.Aside, s.InLanes = s.Aside+min(len(i.Aside), 1), s.InLanes+min(len(i.Lane), 1)
 	}
 	s.List = paginate(v.chosen(rows), v.query, instancesPerPage)
 	for _, row := range s.List.Rows {
@@ -100,7 +132,8 @@ func (s *serviceView) findNeighbours(processes []ops.Process) {
 	calledBy, calls := map[string]bool{}, map[string]bool{}
 	for _, p := range processes {
 		if slices.Contains(p.Calls, s.Name) {
-			s.Callers++
+			s.countCaller(p)
+			s.Cause = cmp.Or(s.Cause, p.Failing[s.Name])
 			for caller := range p.Serves {
 				calledBy[caller] = true
 			}

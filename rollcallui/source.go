@@ -1,14 +1,14 @@
 package rollcallui
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/inside"
+	"github.com/rollcall/rollcall/internal/tool/events"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -28,13 +28,17 @@ type source struct {
 	op     ops.Operator
 	inside inside.Client
 
-	services    memo[[]service]
+	overview    memo[ops.Overview]
+	services    memo[map[string][]rollcall.Instance]
 	processes   memo[[]ops.Process]
+	routing     memo[ops.Routing]
 	configNames memo[[]string]
-	allRollouts memo[[]rollout]
+	allRollouts memo[[]ops.ConfigRollout]
+	events      memo[[]events.Event]
 
 	instances memo[[]rollcall.Instance]
-	rollouts  memo[rollout]
+	traffic   memo[trafficLog]
+	rollouts  memo[ops.ConfigRollout]
 	changes   memo[lastChange]
 	configs   memo[ops.Config]
 	histories memo[[]revision]
@@ -42,12 +46,16 @@ type source struct {
 
 func newSource(op ops.Operator) *source {
 	s := &source{op: op, inside: inside.Of(op.Client)}
-	s.services = memo[[]service]{limit: 1, read: s.readServices}
+	s.overview = memo[ops.Overview]{limit: 1, read: s.readOverview}
+	s.services = memo[map[string][]rollcall.Instance]{limit: 1, read: s.readServices}
 	s.processes = memo[[]ops.Process]{limit: 1, read: whole(op.Processes)}
+	s.routing = memo[ops.Routing]{limit: 1, read: whole(op.Routing)}
 	s.configNames = memo[[]string]{limit: 1, read: whole(op.Configs)}
-	s.allRollouts = memo[[]rollout]{limit: 1, read: whole(s.readAllRollouts)}
-	s.instances = memo[[]rollcall.Instance]{limit: 64, read: byName(op.Client.Instances)}
-	s.rollouts = memo[rollout]{limit: 256, read: byName(s.readRollout)}
+	s.allRollouts = memo[[]ops.ConfigRollout]{limit: 1, read: whole(op.ConfigRollouts)}
+	s.events = memo[[]events.Event]{limit: 1, read: s.readEvents}
+	s.instances = memo[[]rollcall.Instance]{limit: 64, read: byName(op.AllInstances)}
+	s.traffic = memo[trafficLog]{limit: maxStreams, read: s.countTraffic}
+	s.rollouts = memo[ops.ConfigRollout]{limit: 256, read: byName(op.ConfigRollout)}
 	s.changes = memo[lastChange]{limit: 256, read: s.readLastChange}
 	s.configs = memo[ops.Config]{limit: 256, read: s.readConfig}
 	s.histories = memo[[]revision]{limit: 64, read: byName(s.readHistory)}
@@ -62,43 +70,12 @@ func byName[T any](read func(context.Context, string) (T, error)) func(context.C
 	return func(ctx context.Context, name string, _ T) (T, error) { return read(ctx, name) }
 }
 
-type service struct {
-	ops.Service
-	list []rollcall.Instance
+func (s *source) readOverview(ctx context.Context, _ string, last ops.Overview) (ops.Overview, error) {
+	return s.op.Overview(ctx, slices.Collect(maps.Keys(last.Services))...)
 }
 
-func findInstance(services []service, name, id string) (rollcall.Instance, bool) {
-	if at, found := slices.BinarySearchFunc(services, name, func(s service, name string) int { return cmp.Compare(s.Name, name) }); found {
-		list := services[at].list
-		if at, found := slices.BinarySearchFunc(list, id, func(i rollcall.Instance, id string) int { return cmp.Compare(i.ID, id) }); found {
-			return list[at], true
-		}
-	}
-	return rollcall.Instance{}, false
-}
-
-// readServices also asks for the services of the last read. A Redis that has just
-// come back lists none until they have renewed, while the client keeps their instances.
-func (s *source) readServices(ctx context.Context, _ string, last []service) ([]service, error) {
-	names, err := s.op.Client.Services(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, known := range last {
-		names = append(names, known.Name)
-	}
-	slices.Sort(names)
-	var services []service
-	for _, name := range slices.Compact(names) {
-		list, err := s.op.Client.Instances(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if len(list) > 0 {
-			services = append(services, service{ops.ServiceOf(name, list), list})
-		}
-	}
-	return services, nil
+func (s *source) readServices(ctx context.Context, _ string, last map[string][]rollcall.Instance) (map[string][]rollcall.Instance, error) {
+	return s.op.EveryInstance(ctx, slices.Collect(maps.Keys(last)))
 }
 
 // readConfig drops a history that was read before a key became secret, which an outage would show again.
@@ -121,41 +98,6 @@ func (s *source) forgetUnmasked(req ops.Request) {
 	}
 }
 
-// A rollout is where a config's processes stand. It holds no value of the config.
-type rollout struct {
-	Config   string
-	Statuses []rollcall.BindingStatus
-	Canary   trial // zero if none is running
-}
-
-func (s *source) readRollout(ctx context.Context, name string) (rollout, error) {
-	statuses, err := s.op.Client.Config(name).Status(ctx)
-	if err != nil {
-		return rollout{}, err
-	}
-	canary, err := s.readTrial(ctx, name)
-	return rollout{name, statuses, canary}, err
-}
-
-func (s *source) readAllRollouts(ctx context.Context) ([]rollout, error) {
-	names, err := s.op.Configs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	const readers = 4
-	rollouts, failures := make([]rollout, len(names)), make([]error, readers)
-	var reading sync.WaitGroup
-	for reader := range readers {
-		reading.Go(func() {
-			for i := reader; i < len(names) && failures[reader] == nil; i += readers {
-				rollouts[i], failures[reader] = s.readRollout(ctx, names[i])
-			}
-		})
-	}
-	reading.Wait()
-	return rollouts, cmp.Or(failures...)
-}
-
 // A lastChange says when a config's values, its canary or the bindings that declare its keys, were last seen to differ.
 type lastChange struct {
 	version  string
@@ -169,11 +111,14 @@ func (s *source) readLastChange(ctx context.Context, name string, last lastChang
 	if r.err != nil {
 		return last, r.err
 	}
-	version, err := inside.Of(s.op.Client).Store.ReadTag(ctx, name)
+	version, err := s.inside.Store.ReadTag(ctx, name)
 	if err != nil {
 		return last, err
 	}
-	now := lastChange{version: version, canary: r.value.Canary.ID + r.value.Canary.Target.String(), seen: time.Now()}
+	now := lastChange{version: version, seen: time.Now()}
+	if k := r.value.Canary; k != nil {
+		now.canary = k.ID + k.Target.String()
+	}
 	for _, status := range r.value.Statuses {
 		now.bindings = append(now.bindings, status.ID)
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // runConsole serves the console of a shop until ctx ends.
-func runConsole(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
+func runConsole(ctx context.Context, r *demoredis.Redis, in io.Reader, out io.Writer) error {
 	s := &shop{redis: r}
 	defer s.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -44,9 +44,15 @@ func runConsole(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
 The console is at http://%s/
 
 A small shop is under load, and its instance %s answers 500 for %v in every %v.
-Try the config "checkout": promote its canary, or set max_items to 0. Ctrl-C ends the demo.
-`, r.Name, ln.Addr(), sickly, sickFor, sickEvery)
-	<-ctx.Done()
+Try the config "checkout": promote its canary, or set max_items to 0.
+
+Two new builds of the service %s are running, and get no calls yet.
+Open http://%[2]s/service?name=%[6]s to watch the shares move,
+and type good or bad here, then Enter, to release one. Ctrl-C ends the demo.
+`, r.Name, ln.Addr(), sickly, sickFor, sickEvery, released)
+	if err == nil {
+		releaseOnRequest(ctx, p.Client, in, out)
+	}
 	return err
 }
 

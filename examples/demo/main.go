@@ -1,7 +1,8 @@
 // Command demo shows rollcall's main job in a few seconds: servers register, a
 // caller spreads requests over them, a setting changes, a bad value is refused, a
 // canary is promoted, one server leaves and one crashes. With -console it keeps a
-// small fleet under load instead, and serves the console until it is interrupted.
+// small fleet under load instead, serves the console, and releases a good or a bad
+// build on request, until it is interrupted.
 // It uses the Redis in REDIS_URL, or an embedded miniredis.
 package main
 
@@ -35,7 +36,7 @@ func main() {
 	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	demoredis.Main(func(_ context.Context, r *demoredis.Redis, out io.Writer) error {
-		return runConsole(interrupted, r, out)
+		return runConsole(interrupted, r, os.Stdin, out)
 	})
 }
 

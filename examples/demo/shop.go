@@ -18,6 +18,7 @@ import (
 type shop struct {
 	redis   *demoredis.Redis
 	opened  time.Time
+	hosts   int // that have been started
 	running sync.WaitGroup
 }
 
@@ -60,10 +61,13 @@ func (s *shop) open(ctx context.Context) error {
 	}
 	for _, service := range shopServices {
 		for n := 1; n <= service.instances; n++ {
-			if err := s.start(ctx, service, n); err != nil {
+			if err := s.start(ctx, service, n, stableBuild); err != nil {
 				return err
 			}
 		}
+	}
+	if err := s.startNewBuilds(ctx, visitors.Client); err != nil {
+		return err
 	}
 	client := &http.Client{Transport: visitors.Transport(nil)}
 	s.running.Go(func() {
@@ -74,9 +78,10 @@ func (s *shop) open(ctx context.Context) error {
 	return startCanary(ctx, visitors.Client)
 }
 
-func (s *shop) start(ctx context.Context, service shopService, n int) error {
+func (s *shop) start(ctx context.Context, service shopService, n int, version string) error {
 	id, zone := fmt.Sprint(service.name, "-", n), []string{"b", "a"}[n%2]
-	p, err := s.redis.Process(shopOptions(map[string]string{"host": id, "zone": zone}))
+	s.hosts++
+	p, err := s.redis.Process(shopOptions(map[string]string{"host": fmt.Sprintf("vm-%02d", s.hosts), "zone": zone}))
 	if err != nil {
 		return err
 	}
@@ -91,8 +96,11 @@ func (s *shop) start(ctx context.Context, service shopService, n int) error {
 	}
 	client := &http.Client{Transport: p.Transport(nil)}
 	var served atomic.Int64
-	s.serve(ctx, ln, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		served.Add(1)
+	s.serve(ctx, ln, p.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n := served.Add(1); version == builds["bad"] && n%3 == 0 {
+			http.Error(w, "nil pointer dereference", http.StatusInternalServerError)
+			return
+		}
 		if id == sickly && time.Since(s.opened)%sickEvery < sickFor {
 			http.Error(w, "the disk is full", http.StatusInternalServerError)
 			return
@@ -100,9 +108,9 @@ func (s *shop) start(ctx context.Context, service shopService, n int) error {
 		for _, callee := range service.calls {
 			call(r.Context(), client, callee)
 		}
-	}))
+	})))
 	reg, err := p.Register(ctx, rollcall.Instance{
-		Service: service.name, ID: id, Addr: ln.Addr().String(), Metadata: map[string]string{"zone": zone, "version": "2.4.1"},
+		Service: service.name, ID: id, Addr: ln.Addr().String(), Metadata: map[string]string{"zone": zone, "version": version},
 	})
 	if err == nil {
 		reg.OnHeartbeat(func(_ context.Context, inst *rollcall.Instance) { inst.Load = int(served.Swap(0)) })

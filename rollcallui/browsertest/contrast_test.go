@@ -89,8 +89,9 @@ func TestEveryTextIsReadableInEveryStateAndTheme(t *testing.T) {
 	b.readable("a question")
 	b.agree("Without well")
 	b.sees("Drained well")
+	b.sees("Calls by caller")
 	b.readable("a service")
-	for _, page := range []string{"", "configs", "history?name=shop", "processes", "caches"} {
+	for _, page := range []string{"", "configs", "history?name=shop", "processes", "changes", "caches"} {
 		b.visit(page)
 		b.readable(page)
 	}

@@ -50,7 +50,7 @@ func (b *tab) fits(name string) {
 
 func (b *tab) everyPageFits(prefix, name string) {
 	b.t.Helper()
-	for _, page := range []string{"overview", "service", "configs", "config", "history", "processes", "caches"} {
+	for _, page := range []string{"overview", "service", "configs", "config", "history", "processes", "changes", "caches"} {
 		b.visit(strings.TrimPrefix(page, "overview") + "?name=" + url.QueryEscape(name))
 		b.fits(prefix + "-" + page)
 	}

@@ -61,8 +61,8 @@ func TestSignInToReadAndThenToWrite(t *testing.T) {
 
 	b.visit("config?name=shop&key=limit")
 	b.fill(control("limit"), "6")
-	b.evaluate(`fetch("signin", { method: "POST", body: new URLSearchParams({ signout: "" }) })`) // as another tab would
-	b.until(`performance.getEntriesByType("resource").some(r => r.name.endsWith("/signin"))`)
+	b.evaluate(`fetch("signin", { method: "POST", body: new URLSearchParams({ signout: "" }) }).then(() => window.signedOut = true)`) // as another tab would
+	b.until("window.signedOut")
 	web.CloseClientConnections()
 	b.sees("You are signed out. Sign in again")
 	b.evaluate(`document.querySelector('[id="key:note"] [data-field]').click()`)

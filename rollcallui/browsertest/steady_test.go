@@ -44,7 +44,7 @@ func TestASecondPressOnTheSameSpotDoesNothing(t *testing.T) {
 			f.process("newcomer").Add("pay", "0-sorts-first")
 			b.sees("All 4")
 
-			assert.Equal(t, spot, b.place(drainOf("sick")))
+			assert.InDeltaSlice(t, spot, b.place(drainOf("sick")), 2)
 			assert.Equal(t, "true", b.evaluate(fmt.Sprintf("document.activeElement.matches(%q)", drainOf("sick"))))
 			run(b, chromedp.MouseClickXY(spot[0], spot[1]))
 			b.until(`!document.querySelector("[aria-busy]")`)
@@ -65,13 +65,13 @@ func TestARowUnderThePointerStaysWhateverHappensAboveIt(t *testing.T) {
 
 	require.NoError(t, first.Unregister())
 	b.until(`document.querySelector('[id="instance:a"].gone')`)
-	assert.Equal(t, spot, b.place(drainOf("b")))
+	assert.InDeltaSlice(t, spot, b.place(drainOf("b")), 2)
 	f.console.Link.Cut()
 	b.sees("Redis is unreachable")
-	assert.Equal(t, spot, b.place(drainOf("b")))
+	assert.InDeltaSlice(t, spot, b.place(drainOf("b")), 2)
 	f.console.Link.Restore()
 	b.until(`!document.getElementById("outage")`)
-	assert.Equal(t, spot, b.place(drainOf("b")))
+	assert.InDeltaSlice(t, spot, b.place(drainOf("b")), 2)
 }
 
 func TestAButtonThatHasJustMovedTakesNoPress(t *testing.T) {

@@ -26,7 +26,7 @@ document.addEventListener("submit", (event) => {
     send(form, event.submitter);
   } else if (form.hasAttribute("data-field")) {
     event.preventDefault();
-    edit("config?" + new URLSearchParams(new FormData(form)));
+    edit(form.getAttribute("action") + "?" + new URLSearchParams(new FormData(form)));
     form.reset();
   }
 });

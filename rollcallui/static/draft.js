@@ -49,8 +49,8 @@ function closeField(field) {
   } else {
     draft().querySelector("[name=comment]")?.focus();
   }
-  const edit = document.getElementById(`key:${field.dataset.name}`)?.querySelector("[data-field]");
-  if (isLast) edit?.focus();
+  const row = document.getElementById(`key:${field.dataset.name}`);
+  if (isLast) (row?.querySelector("[data-field]") ?? row)?.focus();
 }
 
 // fieldsChanged puts the open keys into the URL, so that a link or a reload opens them again.

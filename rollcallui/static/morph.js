@@ -1,15 +1,18 @@
 // Makes a part of the page equal to a model of it.
 
+// A form's property id would give its input of that name.
+const idOf = (node) => node.getAttribute?.("id");
+
 // morphChildren changes as few nodes as it can, so that focus, selections and typed text stay.
 // A node with an id is matched by it; what is within one with data-keep is left alone.
 export function morphChildren(parent, model) {
-  const wanted = new Set([...model.children].map((node) => node.id));
+  const wanted = new Set([...model.children].map((node) => idOf(node)));
   const named = new Map();
   for (const node of [...parent.children]) {
-    if (node.id && wanted.has(node.id)) named.set(node.id, node);
-    else if (node.id && !holdsDraft(node)) node.remove();
+    if (idOf(node) && wanted.has(idOf(node))) named.set(idOf(node), node);
+    else if (idOf(node) && !holdsDraft(node)) node.remove();
   }
-  const drafts = [...parent.children].filter((node) => holdsDraft(node) && !wanted.has(node.id));
+  const drafts = [...parent.children].filter((node) => holdsDraft(node) && !wanted.has(idOf(node)));
   const after = (node) => (drafts.includes(node) ? after(node.nextSibling) : node);
 
   let at = after(parent.firstChild);
@@ -19,9 +22,9 @@ export function morphChildren(parent, model) {
     gone.remove();
   };
   for (const want of [...model.childNodes]) {
-    let have = named.get(want.id);
-    if (have) while (at && !at.id) dropOne(); // moving have instead would cost it the focus
-    else if (at && !at.id && !want.id && at.nodeName === want.nodeName) have = at;
+    let have = named.get(idOf(want));
+    if (have) while (at && !idOf(at)) dropOne(); // moving have instead would cost it the focus
+    else if (at && !idOf(at) && !idOf(want) && at.nodeName === want.nodeName) have = at;
 
     if (have && have === at) at = after(at.nextSibling);
     else parent.insertBefore(have ?? want, at);
@@ -31,7 +34,7 @@ export function morphChildren(parent, model) {
 }
 
 // An open draft outlives even its view, as when the config is deleted or Redis is wiped.
-const holdsDraft = (node) => node.id === "draft" && node.childElementCount > 0;
+const holdsDraft = (node) => idOf(node) === "draft" && node.childElementCount > 0;
 
 function morph(node, model) {
   if (node.nodeType !== Node.ELEMENT_NODE) {

@@ -202,6 +202,8 @@ func (v Overview) configFindings() (found []Finding) {
 		}
 		if c.Canary != nil && refusingCanary.processes > 0 {
 			add(Warning, "canary", "has its canary refused by %d of %s: %s", refusingCanary.processes, all, refusingCanary.reason)
+		} else if len(c.Lapsed) > 0 {
+			add(Warning, "canary", "has a canary on which %s stopped reporting, and may have crashed", count(len(c.Lapsed), "target", "targets"))
 		} else if c.Canary != nil {
 			add(Note, "canary", "has a change on trial in %d of %s", onCanary, all)
 		}

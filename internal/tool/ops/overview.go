@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -22,19 +23,24 @@ type Overview struct {
 type ConfigRollout struct {
 	Name     string
 	Statuses []rollcall.BindingStatus
-	Canary   *Canary // with its ID, Target and Started only; nil if none is running
+	Canary   *Canary  // with its ID, Target and Started only; nil if none is running
+	Lapsed   []string // the hosts of the canary's targets that have stopped reporting, sorted
 }
 
-// Overview reads the namespace. It also looks for the services in known: a Redis that
-// has just come back lists none until they have renewed, while the client keeps their instances.
+// Overview reads the namespace. It leaves out the instances of lanes, and takes known as EveryInstance does.
 func (o Operator) Overview(ctx context.Context, known ...string) (v Overview, err error) {
-	if v.Services, err = o.allInstances(ctx, known); err != nil {
+	if v.Services, err = o.EveryInstance(ctx, known); err != nil {
 		return Overview{}, err
+	}
+	for name, list := range v.Services {
+		if v.Services[name] = slices.DeleteFunc(list, func(i rollcall.Instance) bool { return i.Lane != "" }); len(v.Services[name]) == 0 {
+			delete(v.Services, name)
+		}
 	}
 	if v.Processes, err = o.Processes(ctx); err != nil {
 		return Overview{}, err
 	}
-	if v.Configs, err = o.allRollouts(ctx); err != nil {
+	if v.Configs, err = o.ConfigRollouts(ctx); err != nil {
 		return Overview{}, err
 	}
 	if v.Routes, err = o.Routes(ctx); err != nil {
@@ -44,14 +50,16 @@ func (o Operator) Overview(ctx context.Context, known ...string) (v Overview, er
 	return v, nil
 }
 
-func (o Operator) allInstances(ctx context.Context, known []string) (map[string][]rollcall.Instance, error) {
+// EveryInstance returns them by service. It also looks for the services in known: a Redis that
+// has just come back lists none until they have renewed, while the client keeps their instances.
+func (o Operator) EveryInstance(ctx context.Context, known []string) (map[string][]rollcall.Instance, error) {
 	names, err := o.Client.Services(ctx)
 	if err != nil {
 		return nil, err
 	}
 	services := map[string][]rollcall.Instance{}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(names, known...)))) {
-		list, err := o.Client.Instances(ctx, name)
+		list, err := o.AllInstances(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -71,13 +79,23 @@ func (o Operator) ConfigRollout(ctx context.Context, name string) (ConfigRollout
 	}
 	r := ConfigRollout{Name: name, Statuses: statuses}
 	k, err := config.Canary(ctx)
-	if k != nil {
-		r.Canary = &Canary{ID: k.ID, Target: Target(k.Target), Started: k.Started}
+	if k == nil {
+		return r, err
 	}
+	lapsed, err := k.Lapsed(ctx)
+	if errors.Is(err, rollcall.ErrConflict) { // it has just ended
+		return r, nil
+	}
+	r.Canary = &Canary{ID: k.ID, Target: Target(k.Target), Started: k.Started}
+	for _, status := range lapsed {
+		r.Lapsed = append(r.Lapsed, status.Host)
+	}
+	slices.Sort(r.Lapsed)
 	return r, err
 }
 
-func (o Operator) allRollouts(ctx context.Context) ([]ConfigRollout, error) {
+// ConfigRollouts reads those of all configs.
+func (o Operator) ConfigRollouts(ctx context.Context) ([]ConfigRollout, error) {
 	names, err := o.Configs(ctx)
 	if err != nil {
 		return nil, err

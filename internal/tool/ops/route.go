@@ -51,27 +51,27 @@ func (s Side) Name() string {
 
 // Route returns that of a service, or the defaults for "*".
 func (o Operator) Route(ctx context.Context, service string) (Route, error) {
-	table, processes, err := o.readRoutes(ctx)
+	routing, err := o.Routing(ctx)
 	if err != nil {
 		return Route{}, err
 	}
-	return o.routeOf(ctx, service, table, processes)
+	return o.routeOf(ctx, service, routing)
 }
 
 // Routes returns, sorted, those of the services that have a key in the config, and of "*" if it has.
 func (o Operator) Routes(ctx context.Context) ([]Route, error) {
-	table, processes, err := o.readRoutes(ctx)
+	routing, err := o.Routing(ctx)
 	if err != nil {
 		return nil, err
 	}
-	services := setOf(table.Services())
-	for key := range table.Problems {
+	services := setOf(routing.table.Services())
+	for key := range routing.table.Problems {
 		service, _ := route.CutKey(key)
 		services[service] = true
 	}
 	routes := []Route{}
 	for _, service := range slices.Sorted(maps.Keys(services)) {
-		r, err := o.routeOf(ctx, service, table, processes)
+		r, err := o.routeOf(ctx, service, routing)
 		if err != nil {
 			return nil, err
 		}
@@ -80,10 +80,22 @@ func (o Operator) Routes(ctx context.Context) ([]Route, error) {
 	return routes, nil
 }
 
-func (o Operator) readRoutes(ctx context.Context) (*route.Table, []store.Process, error) {
+// Routing is all routes and all callers, at one moment.
+type Routing struct {
+	table     *route.Table
+	processes []store.Process
+}
+
+// Of returns the route of a service that has those instances.
+func (r Routing) Of(service string, instances []rollcall.Instance) Route {
+	return describeRoute(service, r.table, instances, callersOf(r.processes, service))
+}
+
+// Routing reads what Route needs for any service.
+func (o Operator) Routing(ctx context.Context) (Routing, error) {
 	state, err := o.Client.Config(rollcall.RoutesConfig).Read(ctx)
 	if err != nil {
-		return nil, nil, err
+		return Routing{}, err
 	}
 	stored := map[string]string{}
 	for key, entry := range state.Entries {
@@ -92,16 +104,16 @@ func (o Operator) readRoutes(ctx context.Context) (*route.Table, []store.Process
 		}
 	}
 	processes, err := inside.Of(o.Client).Store.Processes(ctx)
-	return new(route.Table).Next(stored), processes, err
+	return Routing{new(route.Table).Next(stored), processes}, err
 }
 
-func (o Operator) routeOf(ctx context.Context, service string, table *route.Table, processes []store.Process) (Route, error) {
+func (o Operator) routeOf(ctx context.Context, service string, routing Routing) (Route, error) {
 	var instances []rollcall.Instance
 	var err error
 	if service != route.AnyService && service != "" {
 		instances, err = o.AllInstances(ctx, service)
 	}
-	return describeRoute(service, table, instances, callersOf(processes, service)), err
+	return routing.Of(service, instances), err
 }
 
 // callersOf returns the processes that call service, or any for "*".

@@ -1,0 +1,54 @@
+package rollcallui_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/test/testbed"
+)
+
+func TestAServiceThatFailsEveryCallShowsOnTheOverviewTheMapAndItsPage(t *testing.T) {
+	testbed.Slow(t)
+	s := newSite(t)
+	p, caller := s.process("pay-host"), s.process("orders-host")
+	p.Add("pay", "pay-1")
+	p.Add("stock", "stock-1")
+	caller.Add("orders", "orders-1")
+	s.avoid(caller, "stock")
+	s.shows("/", "all well")
+	s.avoid(caller, "pay", "pay-1")
+
+	s.shows("/", "pay fails most of the recent calls of 1 of 1 caller")
+	overview := s.shows("/", "orders calls pay, and most of the calls fail")
+	assert.Regexp(t, `class="arrow good"[^>]*><title>orders calls stock<`, overview.body)
+	page := s.open("/service?name=pay")("Calls by caller")
+	assert.Regexp(t, `Most calls fail, for 1 of 1 caller.* calls/s 100% failed .*pay-1 .* 100% .* orders-host [\d.,]+ 100% `, textOf(page))
+	assert.Regexp(t, `class="calls" d="M120.0 100v-100.*class="failures" d="M120.0 100v-100`, page)
+	assert.Contains(t, s.open("/service?name=stock")("Calls by caller"), `class="failures" d=""`)
+}
+
+func TestEveryFindingCanBeReachedWorstFirst(t *testing.T) {
+	s := newSite(t)
+	p := s.process("host")
+	for i, draining := range []bool{true, true, false} {
+		p.Must(rollcall.Instance{Service: "a-pay", ID: fmt.Sprint(i), Addr: "127.0.0.1:1", Draining: draining})
+	}
+	_, err := p.Pick(t.Context(), "a-pay")
+	require.NoError(t, err)
+	for i := range 10 {
+		gone := p.Add(fmt.Sprint("gone-", i), "1")
+		_, err := p.Pick(t.Context(), fmt.Sprint("gone-", i))
+		require.NoError(t, err)
+		require.NoError(t, gone.Unregister())
+	}
+	page := s.shows("/", "Show 3 more")
+	assert.Equal(t, 8, strings.Count(page.text(), "has no instance"))
+	all := s.follow(page, "Show 3 more").text()
+	assert.Regexp(t, regexp.MustCompile(`(has no instance.*){10}a-pay has 2 of its 3 instances draining`), all)
+}
