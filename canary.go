@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -67,6 +68,9 @@ func (c *Config) StartCanary(ctx context.Context, change Change, target Target) 
 		if len(tried.Keys()) == 0 {
 			return receipt, errs.New(ErrInvalid, "the canary's change sets and deletes no key")
 		}
+		if _, names := tried.Set[reserved.Recipients]; names {
+			return receipt, errs.New(ErrInvalid, "key %q takes no canary; set it with rollcall config encrypt", reserved.Recipients)
+		}
 		fleet, err := c.c.store.ReadFleet(ctx, c.name)
 		if err != nil {
 			return receipt, err
@@ -74,8 +78,9 @@ func (c *Config) StartCanary(ctx context.Context, change Change, target Target) 
 		if k.Chosen, err = rollout.Choose(fleet, k.Target, nil); err != nil {
 			return receipt, errs.Invalid(err)
 		}
-		err = c.send(ctx, tried, func(schemasVersion string) (err error) {
-			receipt, err = c.c.store.StartCanary(ctx, c.name, tried, schemasVersion, k)
+		err = c.send(ctx, tried, func(stored model.Change, basis store.Basis) (err error) {
+			tried = stored
+			receipt, err = c.c.store.StartCanary(ctx, c.name, stored, basis, k)
 			return err
 		})
 		return receipt, err
@@ -199,8 +204,8 @@ func (k *Canary) Promote(ctx context.Context) (revision int64, err error) {
 	err = c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
 		err = c.driver().Promote(ctx, k.id, func(now *store.Canary, tag string) error {
 			change.IfVersion = tag
-			return c.send(ctx, change, func(schemasVersion string) (err error) {
-				revision, receipt, err = c.c.store.Promote(ctx, c.name, change, schemasVersion, now)
+			return c.send(ctx, change, func(stored model.Change, basis store.Basis) (err error) {
+				revision, receipt, err = c.c.store.Promote(ctx, c.name, stored, basis, now)
 				return err
 			})
 		})

@@ -52,11 +52,14 @@ func (c *Config) Set(ctx context.Context, key, value string) error {
 // Once a binding has declared its keys, a key that none declares gives
 // [ErrUnknownKey], and a value that does not parse by its declared type [ErrInvalid].
 // The types are those of the running bindings or, if none of them has the key, the newest.
+//
+// In a config that is encrypted, Apply encrypts each secret, so setting one always makes
+// a revision. A value that is encrypted already must be for the config's recipients.
 func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err error) {
 	write := c.c.hub.BeginWrite(c.feed())
 	var receipt store.Receipt
-	err = c.send(ctx, model.Change(change), func(schemasVersion string) (err error) {
-		revision, receipt, err = c.c.store.Apply(ctx, c.name, model.Change(change), schemasVersion)
+	err = c.send(ctx, model.Change(change), func(stored model.Change, basis store.Basis) (err error) {
+		revision, receipt, err = c.c.store.Apply(ctx, c.name, stored, basis)
 		return err
 	})
 	if err != nil {
@@ -68,8 +71,9 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 	return revision, nil
 }
 
-// send checks change, and makes a call of the store for it, perhaps more than once.
-func (c *Config) send(ctx context.Context, change model.Change, call func(schemasVersion string) error) error {
+// send checks change, encrypts its secrets if the config asks for that, and gives the
+// result to a call of the store, perhaps more than once. Every write goes through it.
+func (c *Config) send(ctx context.Context, change model.Change, call func(model.Change, store.Basis) error) error {
 	if err := cmp.Or(c.check(), change.Validate(), c.checkRoutes(change)); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Verdict is what one running [Binding] would make of a change. It holds no secret.
@@ -27,8 +28,11 @@ type Verdict struct {
 // where [Config.Apply] would, and with [ErrInvalid] if change unsets a key that the
 // newest build requires. Checks may run side by side, and beside a canary.
 func (c *Config) Check(ctx context.Context, change Change) ([]Verdict, error) {
-	asked := model.Change(change)
-	err := c.send(ctx, asked, func(schemasVersion string) error { return c.c.store.Try(ctx, c.name, asked, schemasVersion) })
+	var asked model.Change
+	err := c.send(ctx, model.Change(change), func(stored model.Change, basis store.Basis) error {
+		asked = stored
+		return c.c.store.Try(ctx, c.name, stored, basis)
+	})
 	if err == nil && !change.Force {
 		err = c.keepsRequired(ctx, change.Delete)
 	}

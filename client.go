@@ -61,6 +61,11 @@ type Options struct {
 	// Processes may share it. Empty for none.
 	StateDir string
 
+	// DecryptionKeyFile has private keys, one a line, for configs whose secrets are
+	// encrypted; "rollcall keygen" writes one. It is read whenever a key is lacking, so
+	// a key can be added without a restart. Writers need none.
+	DecryptionKeyFile string
+
 	// Labels describe this process, such as its zone or version, in
 	// [Client.Processes] and for a canary's target. "host" defaults to its name.
 	Labels map[string]string

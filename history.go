@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/config/copies"
 	"github.com/rollcall/rollcall/internal/config/declared"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
@@ -31,9 +32,11 @@ type Entry struct {
 	IsSet    bool
 	Secret   bool  // Value and Default are not masked: that is up to the caller
 	Revision int64 // of its last write
+
+	Encrypted bool // Value is the stored text, not the secret
 }
 
-// Read returns the config as Redis holds it now.
+// Read returns the config as Redis holds it now. It decrypts nothing.
 func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 	if err := c.check(); err != nil {
 		return ConfigState{}, c.wrap(err)
@@ -50,7 +53,8 @@ func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 	for key, value := range stored.Values {
 		if entry, isDeclared := entries[key]; isDeclared || value.IsSet {
 			if entry.Revision = value.Write.Revision(); value.IsSet {
-				entry.Value, entry.IsSet = value.Text, true
+				entry.Value, entry.IsSet, entry.Encrypted = value.Text, true, encryption.IsEncrypted(value.Text)
+				entry.Secret = entry.Encrypted
 			}
 			entries[key] = entry
 		}
@@ -70,15 +74,24 @@ func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 //
 // Like a binding, it keeps its values through an outage, writes them back if Redis
 // loses them, and can start from [Options.StateDir]. It declares and reports nothing.
+//
+// It decrypts the values that [Options.DecryptionKeyFile] has a key for.
 func (c *Config) Watch(ctx context.Context) (<-chan ConfigState, error) {
 	if err := c.check(); err != nil {
 		return nil, c.wrap(err)
 	}
+	decrypter := &encryption.Decrypter{Keyring: c.c.bindings.Keyring, Config: c.name}
 	states, err := copies.Watch(ctx, c.c.configs, c.name, func(stored *model.Config) ConfigState {
 		entries := make(map[string]Entry, len(stored.Values))
+		plain := decrypter.Decrypt(stored)
 		for key, value := range stored.Values {
 			if value.IsSet {
-				entries[key] = Entry{Value: value.Text, IsSet: true, Secret: stored.IsSecret(key), Revision: value.Write.Revision()}
+				encrypted := encryption.IsEncrypted(value.Text)
+				entry := Entry{Value: value.Text, IsSet: true, Secret: encrypted || stored.IsSecret(key), Revision: value.Write.Revision(), Encrypted: encrypted}
+				if secret, ok := plain[key]; ok {
+					entry.Value, entry.Encrypted = secret.Plain, false
+				}
+				entries[key] = entry
 			}
 		}
 		return ConfigState{Revision: stored.Revision, Version: stored.Tag, Entries: entries}
@@ -127,7 +140,8 @@ func (c *Config) history(ctx context.Context) (model.History, error) {
 // which must be in History, or 0 for all defaults. It writes nothing: look at the
 // plan and pass it to Apply, which fails if the config has changed in between.
 //
-// It leaves the splits of [RoutesConfig] as they are, since a release may have set them.
+// It leaves the splits of [RoutesConfig] as they are, since a release may have set them,
+// and an encrypted config's recipients.
 func (c *Config) PlanRollback(ctx context.Context, revision int64) (Change, error) {
 	history, err := c.history(ctx)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/binder"
 	"github.com/rollcall/rollcall/internal/config/copies"
 	"github.com/rollcall/rollcall/internal/config/declared"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/presence"
@@ -47,6 +48,7 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	c.hub.Implicit = c.Config(RoutesConfig).feed()
 	c.bindings = &binder.Set{
 		Link: c.link, Store: c.store, Hub: c.hub, Configs: c.configs, Statuses: c.statuses, Presence: c.presence,
+		Keyring:   &encryption.Keyring{Path: c.opts.DecryptionKeyFile, Setting: "Options.DecryptionKeyFile"},
 		ProcessID: c.id, Labels: c.opts.Labels, HasStateDir: startsInOutage,
 	}
 	c.reporter = &traffic.Reporter{Link: c.link, Hub: c.hub, Store: c.store, ProcessID: c.id, Observe: c.observeCalls}

@@ -34,6 +34,18 @@ const (
 	HistoryBytes      = 32 << 20
 )
 
+// EncryptedPrefix starts the stored text of an encrypted value.
+const EncryptedPrefix = "rollcall-encrypted:"
+
+// EncryptedValueBytes is what a value of ValueBytes may grow to: it is in base64, after
+// a sealed key for each recipient.
+const EncryptedValueBytes = ValueBytes/3*4 + 8<<10
+
+// ValueFits reports whether text is within the limit for a value, which counts the bytes before encryption.
+func ValueFits(text string) bool {
+	return len(text) <= ValueBytes || len(text) <= EncryptedValueBytes && strings.HasPrefix(text, EncryptedPrefix)
+}
+
 // CheckName reports why name cannot name a thing of the given kind, such as "service".
 func CheckName(kind, name string) error {
 	switch {

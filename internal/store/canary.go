@@ -85,8 +85,8 @@ func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys
 
 // StartCanary starts change as a canary, and gives k its ID and its time. It fails
 // where Apply would, and marks the change's secrets at once.
-func (s *Store) StartCanary(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (Receipt, error) {
-	w := newWrite(change, schemasVersion).as(ActionStart)
+func (s *Store) StartCanary(ctx context.Context, name string, change model.Change, basis Basis, k *Canary) (Receipt, error) {
+	w := newWrite(change, basis).as(ActionStart)
 	own := append([]string{wire.JSON(k.Target), k.packChosen()}, chunksOf(change)...)
 	started, receipt, err := s.applyWith(ctx, startCanaryScript, name, w, []string{s.key(kindCanary, name)}, own...)
 	k.ID, k.Started = w.token, time.UnixMilli(started)
@@ -143,8 +143,8 @@ func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, 
 
 // Promote applies change, which must be k's, and ends k in the same step. It
 // gives ErrConflict if k has been retargeted since it was read.
-func (s *Store) Promote(ctx context.Context, name string, change model.Change, schemasVersion string, k *Canary) (int64, Receipt, error) {
-	return s.makeRevision(ctx, promoteScript, name, newWrite(change, schemasVersion).as(ActionPromote), []string{s.key(kindCanary, name)}, k.ID, k.mark)
+func (s *Store) Promote(ctx context.Context, name string, change model.Change, basis Basis, k *Canary) (int64, Receipt, error) {
+	return s.makeRevision(ctx, promoteScript, name, newWrite(change, basis).as(ActionPromote), []string{s.key(kindCanary, name)}, k.ID, k.mark)
 }
 
 // EndCanary clears away the canary of that ID. It gives ErrCanaryEnded unless that was still running.

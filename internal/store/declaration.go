@@ -11,12 +11,14 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
 	kindDeclarations Kind = "declarations"
 	declarationKept       = 7 * 24 * time.Hour
+	recipientsField       = model.ValuePrefix + reserved.Recipients
 )
 
 // An Overview is a config and what is declared for it.
@@ -24,12 +26,11 @@ type Overview struct {
 	Config  *model.Config
 	Schemas []model.Schema // the running first, and among equals the newest
 
-	// SchemasVersion changes when a schema is declared.
-	SchemasVersion string
+	Basis Basis // for a write that goes by this overview
 }
 
 // ReadOverview leaves out declarations that are corrupt or a week out of use.
-// Without withValues, every value reads as empty and has no Write.
+// Without withValues, every value but that of the recipients reads as empty, and none has a Write.
 func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) (Overview, error) {
 	var config *model.Config
 	var err error
@@ -43,7 +44,7 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 	var declarations, statuses *redis.MapStringStringCmd
 	now, err := s.read(ctx, func(p redis.Pipeliner) {
 		if !withValues {
-			head, fields = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "tag", "canary"), p.HKeys(ctx, s.key(KindConfig, name))
+			head, fields = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "tag", "canary", recipientsField), p.HKeys(ctx, s.key(KindConfig, name))
 		}
 		declarations, statuses = p.HGetAll(ctx, s.key(kindDeclarations, name)), p.HGetAll(ctx, s.key(kindStatuses, name))
 	})
@@ -56,12 +57,19 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 			hash[field] = ""
 		}
 		hash["v"], hash["revision"], hash["tag"], hash["canary"] = h.text(0), h.text(1), h.text(2), h.text(3)
+		if _, isSet := hash[recipientsField]; isSet {
+			hash[recipientsField] = h.text(4)
+		}
 		if config, err = model.FromHash(hash, now); err != nil {
 			return Overview{}, err
 		}
 	}
 	schemas := decodeSchemas(declarations.Val(), decodeStatuses(statuses.Val()), now)
-	return Overview{Config: config.WithSchemas(schemas), Schemas: schemas, SchemasVersion: declarations.Val()["stamp"]}, nil
+	basis := Basis{schemas: declarations.Val()["stamp"]}
+	if config.HasRecipientsKey() {
+		basis.config = config.Version.String()
+	}
+	return Overview{Config: config.WithSchemas(schemas), Schemas: schemas, Basis: basis}, nil
 }
 
 // ReadSchemas is ReadOverview for the schemas alone, of which none counts as running.

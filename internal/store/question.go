@@ -35,6 +35,7 @@ type Verdict struct {
 	Process   string   `json:"process"`
 	Error     string   `json:"error,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
+	Decrypts  bool     `json:"decrypts,omitempty"` // it knows of encrypted values, as the second release does not
 }
 
 // QuestionChannel returns the channel on which a config's bindings are asked.

@@ -33,7 +33,7 @@ func (s *Store) Merge(ctx context.Context, name string, local, remote *model.Con
 // Redis holds it now. It returns the result, which is remote itself if that lacked
 // nothing. ErrConflict says to read again: the config has changed since remote
 // was read, or another client is writing it back.
-func (s *Store) Restore(ctx context.Context, name string, local, remote *model.Config) (*model.Config, error) {
+func (s *Store) Restore(ctx context.Context, name string, local, remote *model.Config, conversionFor model.ConversionFor) (*model.Config, error) {
 	m, err := s.Merge(ctx, name, local, remote)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,10 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *model.C
 	}
 
 	token := NewToken()
-	w := m.WriteBack(token)
+	w, err := m.ConvertedWriteBack(token, name, conversionFor)
+	if err != nil {
+		return nil, err
+	}
 	merged, set := w.Result, wire.Pack(w.SetFields...)
 	bytes := len(set)
 	args := []any{

@@ -29,7 +29,7 @@ func (s *Store) makeRevision(ctx context.Context, script *redis.Script, name str
 	if _, err := s.read(ctx, func(p redis.Pipeliner) { declared = p.HMGet(ctx, s.key(kindDeclarations, name), "stamp") }); err != nil {
 		return 0, Receipt{}, err
 	}
-	if !w.Force && w.schemasVersion != reply(declared.Val()).text(0) {
+	if !w.Force && w.basis.schemas != reply(declared.Val()).text(0) {
 		return 0, Receipt{}, ErrUndeclared
 	}
 	current, err := s.NewConfigReader(name).Read(ctx)

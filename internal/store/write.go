@@ -58,20 +58,36 @@ func arguments[T ~string](texts []T) []any {
 	return args
 }
 
+// A Basis is what a writer had read of a config when it checked and encrypted a change.
+// The script makes sure that it still holds, and gives ErrUndeclared if not.
+type Basis struct {
+	schemas string // their version
+	config  string // its version, if it has ever been encrypted
+}
+
 // A write is one call of a script that starts with _apply.lua.
 type write struct {
 	model.Change
-	action         Action // empty for an ordinary one
-	token          string // a repeat with the same token is not applied again
-	schemasVersion string // "*" for any
-	survey         string // set by makeRevision
+	basis  Basis
+	action Action // empty for an ordinary one
+	token  string // a repeat with the same token is not applied again
+	survey string // set by makeRevision
 }
 
-func newWrite(change model.Change, schemasVersion string) write {
-	if change.Force {
-		schemasVersion = "*"
+func newWrite(change model.Change, basis Basis) write {
+	return write{Change: change.Normalized(), basis: basis, token: NewToken()}
+}
+
+// encodeBasis gives the script's argument. A forced change depends on the schemas
+// only in an encrypted config, where they tell which keys are secret.
+func (w write) encodeBasis() string {
+	switch {
+	case w.basis.config != "":
+		return w.basis.schemas + " " + w.basis.config
+	case w.Force:
+		return "*"
 	}
-	return write{Change: change.Normalized(), token: NewToken(), schemasVersion: schemasVersion}
+	return w.basis.schemas
 }
 
 func (w write) as(action Action) write {
@@ -90,16 +106,14 @@ func (w write) describe(ctx context.Context, name string) Description {
 	return d
 }
 
-// Apply makes a revision, unless change changes nothing, and returns the config's
-// revision. schemasVersion is that of the Overview that change was checked against:
-// if it is out of date and change is not forced, the error is ErrUndeclared.
-func (s *Store) Apply(ctx context.Context, name string, change model.Change, schemasVersion string) (int64, Receipt, error) {
-	return s.makeRevision(ctx, applyScript, name, newWrite(change, schemasVersion), nil)
+// Apply makes a revision, unless change changes nothing, and returns the config's revision.
+func (s *Store) Apply(ctx context.Context, name string, change model.Change, basis Basis) (int64, Receipt, error) {
+	return s.makeRevision(ctx, applyScript, name, newWrite(change, basis), nil)
 }
 
 // Try returns the error that Apply would, and writes nothing.
-func (s *Store) Try(ctx context.Context, name string, change model.Change, schemasVersion string) error {
-	_, _, err := s.applyWith(ctx, applyScript, name, newWrite(change, schemasVersion), nil, "try")
+func (s *Store) Try(ctx context.Context, name string, change model.Change, basis Basis) error {
+	_, _, err := s.applyWith(ctx, applyScript, name, newWrite(change, basis), nil, "try")
 	return err
 }
 
@@ -109,7 +123,7 @@ var ErrBound = errors.New("it is bound")
 // Remove unsets every key, and drops the history, the declarations and the name
 // from the index. ifVersion is as in a Change.
 func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, error) {
-	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, "").as(ActionDelete)
+	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, Basis{}).as(ActionDelete)
 	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindChunks, name), s.key(kindCanary, name)})
 	return receipt, err
 }
@@ -117,7 +131,7 @@ func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, er
 // applyWith runs a script that starts with _config.lua and _apply.lua.
 func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
 	args := make([]any, 0, 8+2*len(w.Set)+len(w.Delete))
-	args = append(args, w.IfVersion, w.schemasVersion, wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.survey, wire.Pack(ownArgs...), len(w.Set))
+	args = append(args, w.IfVersion, w.encodeBasis(), wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.survey, wire.Pack(ownArgs...), len(w.Set))
 	for _, key := range w.SetKeys() {
 		args = append(args, key, w.Set[key])
 	}

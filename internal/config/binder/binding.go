@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/config/model"
@@ -29,8 +30,9 @@ type Binding struct {
 
 	// work is held while the struct is decoded, so that Validate never runs beside
 	// itself. Close, the reports and the feeds do without it. It is taken before mu.
-	work  sync.Mutex
-	known []*snapshot // of the last resolution, the current one first; nil until the start
+	work     sync.Mutex
+	known    []*snapshot // of the last resolution, the current one first; nil until the start
+	keyRetry *time.Timer
 
 	mu        sync.Mutex
 	current   *snapshot

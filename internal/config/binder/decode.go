@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
@@ -18,6 +19,7 @@ type decoder struct {
 	fields     []fields.Field
 	overrides  map[string]override // by key
 	configs    []string            // the layers' names: its own, then the shared ones
+	keyring    *encryption.Keyring // nil in a static binding
 }
 
 // A snapshot is what came of one attempt to fill the struct. It does not change.
@@ -32,11 +34,12 @@ type snapshot struct {
 type source struct {
 	text            string
 	missing, secret bool
-	shared          string // the name of the shared config that has it, if it comes from one
+	config          string // the layer that has it; empty for the environment, a default or a static binding
 }
 
 type parsedField struct {
 	source
+	plain string // the text, decrypted
 	value reflect.Value
 	err   error
 }
@@ -56,16 +59,16 @@ func (d *decoder) sourceOf(f *fields.Field, layers []model.Lookup) source {
 		return source{text: o.text}
 	}
 	for i, layer := range layers {
-		if text, isSet := layer(f.Key); isSet && i == 0 {
+		if text, isSet := layer(f.Key); isSet && d.configs == nil {
 			return source{text: text}
 		} else if isSet {
-			return source{text: text, shared: d.configs[i]}
+			return source{text: text, config: d.configs[i]}
 		}
 	}
 	return source{text: f.Default, missing: !f.HasDefault}
 }
 
-// decode parses only the texts that no known snapshot has. If a known one has
+// decode decrypts and parses only the texts that no known snapshot has. If a known one has
 // equal fields, the result shares its struct, and Validate does not run.
 func (d *decoder) decode(layers []model.Lookup, secret map[string]bool, known []*snapshot) *snapshot {
 	s := &snapshot{fields: make([]parsedField, len(d.fields))}
@@ -73,10 +76,10 @@ func (d *decoder) decode(layers []model.Lookup, secret map[string]bool, known []
 	for i := range d.fields {
 		f := &d.fields[i]
 		from := d.sourceOf(f, layers)
-		from.secret = f.Secret || secret[f.Key]
+		from.secret = f.Secret || secret[f.Key] || from.isEncrypted()
 		p := d.parse(i, from, known)
 		if s.fields[i] = p; p.secret {
-			s.secrets = append(s.secrets, p.text, f.Default)
+			s.secrets = append(s.secrets, p.plain, f.Default)
 		}
 		if p.err != nil {
 			faults = append(faults, p.err.Error())
@@ -94,7 +97,7 @@ func (d *decoder) decode(layers []model.Lookup, secret map[string]bool, known []
 
 func (d *decoder) parse(field int, from source, known []*snapshot) parsedField {
 	for _, s := range known {
-		if s.fields[field].source == from {
+		if s.fields[field].source == from && !s.fields[field].lacksKey() {
 			return s.fields[field]
 		}
 	}
@@ -103,7 +106,9 @@ func (d *decoder) parse(field int, from source, known []*snapshot) parsedField {
 		p.err = fmt.Errorf("key %q has no value and no default; set it", f.Key)
 		return p
 	}
-	p.value, p.err = f.Parse(from.text, from.secret)
+	if p.plain, p.err = d.plainText(f.Key, from); p.err == nil {
+		p.value, p.err = f.Parse(p.plain, from.secret)
+	}
 	if p.err != nil {
 		p.err = fmt.Errorf("key %q%s: %w", f.Key, d.originOf(f.Key, from), p.err)
 	}
@@ -116,18 +121,18 @@ func (d *decoder) originOf(key string, from source) string {
 	if o, overridden := d.overrides[key]; overridden {
 		return ", from the environment variable " + o.variable
 	}
-	if from.shared != "" {
-		return fmt.Sprintf(", from shared config %q", from.shared)
+	if from.config != "" && from.config != d.configs[0] {
+		return fmt.Sprintf(", from shared config %q", from.config)
 	}
 	return ""
 }
 
 // mentionShared is originOf for an error that any field may have caused.
 func (d *decoder) mentionShared(s *snapshot) (mention string) {
-	for _, config := range d.configs {
+	for _, config := range d.configs[min(1, len(d.configs)):] {
 		var keys []string
 		for i, f := range s.fields {
-			if f.shared == config {
+			if f.config == config {
 				keys = append(keys, d.fields[i].Key)
 			}
 		}
@@ -142,7 +147,7 @@ func (d *decoder) mentionShared(s *snapshot) (mention string) {
 func (s *snapshot) equals(other *snapshot) bool {
 	return other.err == nil && slices.EqualFunc(s.fields, other.fields, func(a, b parsedField) bool {
 		// Equal texts spare a large table the comparison.
-		return a.text == b.text || reflect.DeepEqual(a.value.Interface(), b.value.Interface())
+		return a.plain == b.plain || reflect.DeepEqual(a.value.Interface(), b.value.Interface())
 	})
 }
 

@@ -1,6 +1,7 @@
 package binder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,10 +90,10 @@ func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 		o.canary = nil // the write would end it
 	}
 
-	verdict := store.Verdict{BindingID: b.id, Host: b.host, Process: b.set.ProcessID}
+	verdict := store.Verdict{BindingID: b.id, Host: b.host, Process: b.set.ProcessID, Decrypts: true}
 	a := b.decoder.resolve(offers, secret, b.known).answers[index]
-	if a.refusal != nil {
-		verdict.Error = rollout.Brief(a.refusal)
+	if refusal := cmp.Or(b.decoder.checkRecipients(change, secret), a.refusal); refusal != nil {
+		verdict.Error = rollout.Brief(refusal)
 	} else if a.canaryRefusal != nil && l.inCanary() {
 		verdict.Warnings = []string{"this process would leave the canary: " + rollout.Brief(a.canaryRefusal)}
 	}
@@ -129,8 +130,11 @@ func (b *Binding) warnings(change *model.Change, before model.Lookup, stronger [
 			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: config %q overrides it", f.Key, b.layers[at].config))
 			continue
 		}
-		current := d.sourceOf(f, []model.Lookup{before}).text
-		for _, warning := range f.Warnings(text, current, f.Secret || secret[f.Key]) {
+		// Both are empty if they do not decrypt, which the verdict's error tells.
+		config := d.configs[len(stronger)]
+		next, _ := d.plainText(f.Key, source{text: text, config: config})
+		current, _ := d.plainText(f.Key, source{text: d.sourceOf(f, []model.Lookup{before}).text, config: config})
+		for _, warning := range f.Warnings(next, current, secret[f.Key] || next != text) {
 			warnings = append(warnings, fmt.Sprintf("key %q: %.500s", f.Key, warning))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/link"
@@ -31,6 +32,7 @@ type Set struct {
 	Configs  *copies.Set
 	Statuses *presence.Statuses
 	Presence *presence.Process
+	Keyring  *encryption.Keyring
 
 	ProcessID   string
 	Labels      map[string]string
@@ -59,6 +61,7 @@ func (s *Set) Bind(ctx context.Context, spec Spec) (*Binding, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.keyring = s.Keyring
 	b := &Binding{set: s, decoder: d, publish: spec.Publish, host: s.Labels["host"], id: fmt.Sprintf("%d-%s", os.Getpid(), store.NewToken()[:8])}
 	b.life, b.end = context.WithCancel(s.Link.Life)
 

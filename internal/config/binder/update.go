@@ -62,6 +62,7 @@ func (b *Binding) apply() error {
 		return r.stable.err
 	}
 	b.known = append([]*snapshot{r.effective}, r.attempts...)
+	b.retryForKey(r)
 
 	taken := make([]*model.Config, len(b.layers))
 	for i, l := range b.layers {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/store"
@@ -242,7 +243,7 @@ func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*mo
 func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.callTimeout())
 	defer cancel()
-	merged, err := m.set.store.Restore(ctx, m.name, local, remote)
+	merged, err := m.set.store.Restore(ctx, m.name, local, remote, encryption.ForWriteBack)
 	if errors.Is(err, store.ErrReadOnly) {
 		return m.keepInMemory(ctx, local, remote)
 	}

@@ -1,19 +1,17 @@
 // Package declared checks a change against the keys and types that a config's
-// bindings have declared.
+// bindings have declared, and has its secrets encrypted before it is sent.
 package declared
 
 import (
-	"context"
-	"errors"
 	"maps"
 	"slices"
-	"sync"
 
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/spelling"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Keys are, for each key, what the schemas say of it, in the schemas' order.
@@ -38,7 +36,7 @@ func By(schemas []model.Schema) Keys {
 
 // CheckKnown takes any key if nothing is declared.
 func (ds Keys) CheckKnown(key string) error {
-	if len(ds) == 0 || ds[key] != nil {
+	if len(ds) == 0 || ds[key] != nil || key == reserved.Recipients {
 		return nil
 	}
 	if nearest := spelling.Nearest(key, slices.Sorted(maps.Keys(ds))); nearest != "" {
@@ -77,6 +75,9 @@ func (ds Keys) check(change model.Change, config *model.Config) error {
 		if err := ds.CheckKnown(key); err != nil {
 			return err
 		}
+		if encryption.IsEncrypted(change.Set[key]) {
+			continue // only a process with the private key can judge it
+		}
 		_, marked := slices.BinarySearch(change.Secrets, key)
 		for _, typeName := range ds.typesOf(key) {
 			if err := fields.Check(typeName, change.Set[key], marked || config.IsSecret(key)); err != nil {
@@ -96,68 +97,4 @@ func (ds Keys) check(change model.Change, config *model.Config) error {
 		}
 	}
 	return nil
-}
-
-// A Source is what a Checker needs of Redis.
-type Source interface {
-	ReadOverview(ctx context.Context, name string, withValues bool) (store.Overview, error)
-}
-
-// A Checker remembers declarations, which lets a write take one round trip. The
-// script makes sure that they are still current. It is safe for concurrent use.
-type Checker struct {
-	source Source
-
-	mu      sync.Mutex
-	configs map[string]versioned
-}
-
-type versioned struct {
-	keys    Keys
-	version string
-}
-
-// configsKept bounds a Checker's memory.
-const configsKept = 1000
-
-// NewChecker does no I/O.
-func NewChecker(source Source) *Checker {
-	return &Checker{source: source, configs: map[string]versioned{}}
-}
-
-// Send calls send if change is forced or fits the config's declarations, and again each time
-// it gives [store.ErrUndeclared]. It refuses change only on declarations that it has just read.
-func (c *Checker) Send(ctx context.Context, config string, change model.Change, send func(schemasVersion string) error) error {
-	if change.Force {
-		return send("")
-	}
-	c.mu.Lock()
-	known := c.configs[config]
-	c.mu.Unlock()
-	for mustRead := known.keys.check(change, new(model.Config)) != nil; ; mustRead = true {
-		if mustRead {
-			overview, err := c.source.ReadOverview(ctx, config, false)
-			if err != nil {
-				return err
-			}
-			keys := By(overview.Schemas)
-			known = versioned{keys.assumingAllRun(), overview.SchemasVersion}
-			c.remember(config, known)
-			if err := keys.check(change, overview.Config); err != nil {
-				return err
-			}
-		}
-		if err := send(known.version); !errors.Is(err, store.ErrUndeclared) {
-			return err
-		}
-	}
-}
-
-func (c *Checker) remember(config string, known versioned) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.configs) >= configsKept {
-		clear(c.configs)
-	}
-	c.configs[config] = known
 }

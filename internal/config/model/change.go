@@ -94,8 +94,8 @@ func (ch Change) Validate() error {
 		if err := limits.CheckName("key", key); err != nil {
 			return errs.Invalid(err)
 		}
-		if size := len(ch.Set[key]); size > limits.ValueBytes {
-			return errs.New(errs.ErrInvalid, "key %q: the value has %d bytes; the limit is 4 MiB", key, size)
+		if text := ch.Set[key]; !limits.ValueFits(text) {
+			return errs.New(errs.ErrInvalid, "key %q: the value has %d bytes; the limit is 4 MiB", key, len(text))
 		}
 	}
 	for _, key := range ch.Delete {

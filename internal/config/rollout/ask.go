@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
@@ -30,7 +31,7 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 		return nil, err
 	}
 	q := &store.Question{ID: store.NewToken(), Revision: fleet.Revision}
-	tally, arrived := NewTally(fleet), task.NewSignal()
+	tally, arrived := NewTally(fleet, encryption.RecipientsIn(*change) != nil), task.NewSignal()
 	stop := d.Hub.Listen(d.Store.VerdictChannel(q.ID), func(message string) {
 		if verdict, ok := store.DecodeVerdict(message); ok && tally.Add(verdict) {
 			arrived.Raise()

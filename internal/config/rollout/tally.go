@@ -17,6 +17,8 @@ type Tally struct {
 	awaited   map[string]time.Duration // the bindings that can answer and have not, with the time that each may need to return
 	processes map[string]bool          // that have answered
 	refused   bool
+
+	encrypts bool // the change gives the config recipients
 }
 
 // A Ballot is a binding's verdict or, unless Answered, only its name.
@@ -31,8 +33,11 @@ const leastReturnTime, mostReturnTime = 2 * time.Second, 6 * time.Second
 
 // NewTally expects a verdict from each open binding, but for those of the first release.
 // That includes one whose status has lapsed, as all do in a long outage of Redis.
-func NewTally(fleet store.Fleet) *Tally {
-	t := &Tally{ballots: map[string]Ballot{}, awaited: map[string]time.Duration{}, processes: map[string]bool{}}
+//
+// encrypts says that the change gives the config recipients. Every running binding must
+// then show that it can decrypt, since one of a release would take the stored text for the secret.
+func NewTally(fleet store.Fleet, encrypts bool) *Tally {
+	t := &Tally{encrypts: encrypts, ballots: map[string]Ballot{}, awaited: map[string]time.Duration{}, processes: map[string]bool{}}
 	for _, s := range fleet.Statuses {
 		if s.Running(fleet.Now) {
 			t.ballots[s.ID] = Ballot{Verdict: store.Verdict{BindingID: s.ID, Host: s.Host}}
@@ -99,7 +104,13 @@ func (t *Tally) Result() ([]Ballot, error) {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.BindingID, b.BindingID))
 	})
 	var refusals []string
-	for _, b := range ballots {
+	for i := range ballots {
+		b := &ballots[i]
+		if t.encrypts && !b.Answered {
+			b.Error = "it gave no answer, so it may be of the first release, which cannot decrypt; upgrade it or, if it has died, wait until it is no longer listed"
+		} else if t.encrypts && !b.Decrypts {
+			b.Error = "it is of an earlier release, which would take the encrypted text for the secret; upgrade it"
+		}
 		if b.Error != "" {
 			refusals = append(refusals, Line(b.Host, b.BindingID, b.Error))
 		}

@@ -3,7 +3,7 @@
 --
 -- KEYS, after the first five: the script's own.
 -- ARGV, after the first three: the tag that the config must have, or ''; the
---       version of the schemas that the change was checked against, or '*';
+--       basis that the change was checked against, or '*' for any;
 --       the history note; the keys to mark secret, packed; the survey of a staged
 --       write, packed, or ''; the script's own arguments, packed; the number of
 --       keys to set; those keys, each with its value; the keys to delete.
@@ -92,14 +92,24 @@ local function prune(time)
   redis.call('HINCRBY', config, 'deleted', -#dropped / 2)
 end
 
+-- Whether what the writer has read is still true. In a config that has been encrypted, any
+-- write may have changed the recipients or marked a secret, so the version counts too,
+-- also for a forced change.
+local function basisHolds()
+  local encrypted = head[8] or head[9]
+  if ARGV[5] == '*' then return not encrypted end
+  return ARGV[5] == (redis.call('HGET', declarations, 'stamp') or '') .. (encrypted and ' ' .. before or '')
+end
+
 -- Applies the change as one revision. With mode 'try' it writes nothing, and with
 -- 'remove' it keeps no history and records that the config was removed. A 'remove' or a
 -- 'promote' goes into the record of changes even if it changes no key.
+-- ownEntry, if given, is the history entry to store in place of the usual one.
 -- Returns {'ok', version, event or '', revision}, {'conflict'}, {'undeclared'}
 -- or {'limit', keys, bytes}.
-local function apply(mode)
+local function apply(mode, ownEntry)
   if repeated then return repeated end
-  if ARGV[5] ~= '*' and ARGV[5] ~= (redis.call('HGET', declarations, 'stamp') or '') then return {'undeclared'} end
+  if mode ~= 'remove' and mode ~= 'convert' and not basisHolds() then return {'undeclared'} end
   if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
 
   local span = historySpan()
@@ -178,7 +188,7 @@ local function apply(mode)
     if mustPrune then prune(time) end
   end
   if changed and mode ~= 'remove' then
-    local entry = survey.undo and pack(survey.undo)
+    local entry = ownEntry or survey.undo and pack(survey.undo)
     remember(span, revision, entry, (survey.entrySize or #entry) + math.max(newBytes - oldBytes, 0))
   end
 

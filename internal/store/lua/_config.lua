@@ -6,7 +6,8 @@ local config, history, writes, index, declarations = KEYS[1], KEYS[2], KEYS[3], 
 local token, name, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, micros = clock()
 
-local head = redis.call('HMGET', config, 'v', 'revision', 'tag', 'keys', 'bytes', 'deleted', 'canary')
+local RECIPIENTS = 'rollcall.recipients'
+local head = redis.call('HMGET', config, 'v', 'revision', 'tag', 'keys', 'bytes', 'deleted', 'canary', 's:' .. RECIPIENTS, 'k:' .. RECIPIENTS)
 local before, after = advance(head[1], token)
 local function count(text) return text and tonumber(text) or 0 end
 

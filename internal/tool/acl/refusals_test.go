@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/store"
@@ -91,13 +92,13 @@ func cannotChangeByOurScripts(t *testing.T, n *testbed.Node, name string, runnin
 	require.NoError(t, err)
 	empty, err := model.FromHash(nil, forgedAt)
 	require.NoError(t, err)
-	_, _, applyErr := s.Apply(ctx, name, change, "")
+	_, _, applyErr := s.Apply(ctx, name, change, store.Basis{})
 	attempts := []error{
-		applyErr, errOf(s.Remove(ctx, name, "")), errOf(s.StartCanary(ctx, name, change, "", new(store.Canary))),
-		errOf(s.Restore(ctx, name, forged, empty)), errOf(s.Ask(ctx, name, &store.Question{ID: "A"}, &change)),
+		applyErr, errOf(s.Remove(ctx, name, "")), errOf(s.StartCanary(ctx, name, change, store.Basis{}, new(store.Canary))),
+		errOf(s.Restore(ctx, name, forged, empty, encryption.ForWriteBack)), errOf(s.Ask(ctx, name, &store.Question{ID: "A"}, &change)),
 	}
 	if running != nil {
-		_, _, promoteErr := s.Promote(ctx, name, change, "", running)
+		_, _, promoteErr := s.Promote(ctx, name, change, store.Basis{}, running)
 		attempts = append(attempts, promoteErr, errOf(s.Retarget(ctx, name, running)), errOf(s.EndCanary(ctx, name, running.ID)))
 	}
 	for i, err := range attempts {

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/limits"
 )
 
 // A Request is a change that an operator asks for.
@@ -64,8 +65,8 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	}
 	change.Author, change.Comment, change.Force = req.Author, cmp.Or(req.Comment, change.Comment), req.Force
 	change.Secrets = req.Secrets
-	if err := limits.CheckChange(change.Set, change.Delete, change.Secrets); err != nil {
-		return Result{}, errs.New(rollcall.ErrInvalid, "config %q: %w", req.Config, err)
+	if err := model.Change(change).Validate(); err != nil { // before any work on its keys
+		return Result{}, fmt.Errorf("config %q: %w", req.Config, err)
 	}
 	if req.Config == rollcall.RoutesConfig {
 		change.Set = inUsualSpelling(change.Set, before)

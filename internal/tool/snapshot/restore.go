@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/copies"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/saved"
@@ -105,7 +106,7 @@ func writeBack(ctx context.Context, s *store.Store, name string, local, remote *
 	}
 	result.Outcome, result.Revision, result.Keys = Restored, merge.Revision(), append(result.Keys, merge.Lacking()...)
 	if !dryRun {
-		_, err = s.Restore(ctx, name, local, remote)
+		_, err = s.Restore(ctx, name, local, remote, encryption.ForWriteBack)
 	}
 	return result, err
 }
