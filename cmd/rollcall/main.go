@@ -88,7 +88,7 @@ func newRoot() *cli.Command {
 			overviewCommand(), trafficCommand(), releaseCommand(),
 			servicesCommand(), instancesCommand(), callersCommand(), processesCommand(),
 			routeCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
-			doctorCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(),
+			doctorCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(), tokenCommand(),
 			{Name: "config", Usage: "show and change configs", Commands: []*cli.Command{
 				listCommand(), getCommand(), setCommand(), unsetCommand(), historyCommand(),
 				rollbackCommand(), statusCommand(), exportCommand(), importCommand(), diffCommand(), deleteCommand(),

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/tool/access"
 	"github.com/rollcall/rollcall/internal/tool/banner"
 	"github.com/rollcall/rollcall/internal/tool/dnsserver"
 	"github.com/rollcall/rollcall/internal/tool/gate"
@@ -26,7 +27,7 @@ import (
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "serve", Usage: "run the console, the HTTP API, Prometheus discovery and DNS",
-		Description: "Off loopback it needs a token, in ROLLCALL_READ_TOKEN, ROLLCALL_WRITE_TOKEN or a file.\n\n" + examples(
+		Description: "Off loopback it needs a token, in ROLLCALL_READ_TOKEN, ROLLCALL_WRITE_TOKEN or a file, or --access.\n\n" + examples(
 			"rollcall serve --embedded",
 			"rollcall -n prod serve --dns 127.0.0.1:8600",
 			"rollcall -n prod serve --listen :7070 --write-token-file /etc/rollcall/write --tls-cert cert.pem --tls-key key.pem"),
@@ -36,6 +37,8 @@ func serveCommand() *cli.Command {
 			&cli.BoolFlag{Name: "embedded", Usage: "also run an in-memory Redis at the address of --redis, for development"},
 			&cli.StringFlag{Name: "read-token-file", TakesFile: true, Usage: "`FILE` with the token to read"},
 			&cli.StringFlag{Name: "write-token-file", TakesFile: true, Usage: "`FILE` with the token to read and write"},
+			&cli.StringFlag{Name: "access", TakesFile: true, Usage: "YAML `FILE` of personal tokens and what each team may write, in place of the write token"},
+			&cli.StringFlag{Name: "session-key-file", TakesFile: true, Usage: "`FILE` with a secret that lets sign-ins under --access last through a restart, and across servers"},
 			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve HTTPS with the certificate in this PEM `FILE`"},
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "PEM `FILE` of its private key, if that is not in the same file"},
 			&cli.StringSliceFlag{Name: "allow-host", Usage: "on loopback, also answer a proxy that asks for the host `NAME`"},
@@ -94,6 +97,7 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 type frontend struct {
 	log         *slog.Logger
 	gate        *gate.Gate
+	access      *access.File     // nil without --access
 	certificate *tls.Certificate // nil without TLS
 	web         net.Listener
 	dns         *dnsserver.Server // nil without --dns
@@ -105,7 +109,10 @@ func (f *frontend) listen(cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if f.gate, err = gateOf(cmd, webAddr); err != nil {
+	if f.access, err = accessFile(cmd); err != nil {
+		return err
+	}
+	if f.gate, err = gateOf(cmd, webAddr, f.access); err != nil {
 		return err
 	}
 	if f.certificate, err = serverCertificate(cmd); err != nil {
@@ -159,19 +166,22 @@ func (f *frontend) announce(cmd *cli.Command, redisHost string) error {
 func (f *frontend) run(ctx context.Context, client *rollcall.Client) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var answering sync.WaitGroup
+	var background sync.WaitGroup
 	var dnsErr error
 	if f.dns != nil {
-		answering.Go(func() {
+		background.Go(func() {
 			defer stop()
 			dnsErr = f.dns.Serve(ctx, client)
 		})
 	}
-	console := rollcallui.New(client, rollcallui.Options{Authorize: gate.Authorize})
+	if f.access != nil {
+		background.Go(func() { f.access.Follow(ctx, f.log) })
+	}
+	console := rollcallui.New(client, rollcallui.Options{Authorize: gate.Authorize, MayWrite: f.gate.MayWrite()})
 	top := banner.Banner{HasSignIn: f.gate.HasTokens()}
 	webErr := f.gate.Serve(ctx, f.web, f.certificate, top.Wrap(console), f.log)
 	stop()
-	answering.Wait()
+	background.Wait()
 	return errors.Join(webErr, dnsErr)
 }
 
@@ -188,10 +198,10 @@ func listenAddr(cmd *cli.Command, flag string) (*net.TCPAddr, error) {
 	return addr, nil
 }
 
-func gateOf(cmd *cli.Command, addr *net.TCPAddr) (_ *gate.Gate, err error) {
+func gateOf(cmd *cli.Command, addr *net.TCPAddr, users *access.File) (_ *gate.Gate, err error) {
 	opts := gate.Options{
 		Namespace: cmd.String("namespace"), Listen: addr.AddrPort().Addr().Unmap(),
-		Hosts: cmd.StringSlice("allow-host"), UserHeader: cmd.String("user-header"),
+		Hosts: cmd.StringSlice("allow-host"), UserHeader: cmd.String("user-header"), Access: users,
 	}
 	if opts.ReadToken, err = token(cmd, "read-token-file", "ROLLCALL_READ_TOKEN"); err != nil {
 		return nil, err
@@ -199,10 +209,13 @@ func gateOf(cmd *cli.Command, addr *net.TCPAddr) (_ *gate.Gate, err error) {
 	if opts.WriteToken, err = token(cmd, "write-token-file", "ROLLCALL_WRITE_TOKEN"); err != nil {
 		return nil, err
 	}
+	if opts.SessionKey, err = token(cmd, "session-key-file", "ROLLCALL_SESSION_KEY"); err != nil {
+		return nil, err
+	}
 	g, err := gate.New(opts)
 	switch {
 	case errors.Is(err, gate.ErrNoToken):
-		return nil, misuse(cmd, "%s is open to the network, so it needs a token: set ROLLCALL_READ_TOKEN or ROLLCALL_WRITE_TOKEN", addr)
+		return nil, misuse(cmd, "%s is open to the network, so it needs a token: set ROLLCALL_READ_TOKEN or ROLLCALL_WRITE_TOKEN, or give --access", addr)
 	case err != nil:
 		return nil, misuse(cmd, "%v", err)
 	}

@@ -15,19 +15,26 @@ import (
 	"github.com/rollcall/rollcall/internal/spelling"
 )
 
-func (r *reader) readYAML(text string) error {
+// ParseYAML returns the root of a file's one document. It refuses repeated keys, unknown
+// tags and whatever would take long to read, and names the common slips of typing.
+func ParseYAML(text string) (*yaml.Node, error) {
 	if err := checkYAMLSize(text); err != nil {
-		return err
+		return nil, err
 	}
 	root, err := onlyDocument(text)
+	if err != nil {
+		return nil, err
+	}
+	return root, checkTree(root)
+}
+
+func (r *reader) readYAML(text string) error {
+	root, err := ParseYAML(text)
 	if err != nil {
 		return err
 	}
 	if root.Kind != yaml.MappingNode {
 		return errorAt(root.Line, `it is not a YAML mapping of "key: value" lines; to store a table, use config set --file`)
-	}
-	if err := checkTree(root); err != nil {
-		return err
 	}
 	return r.yamlGroup(root, "")
 }
@@ -66,6 +73,8 @@ func syntaxError(err error, text string) error {
 	switch {
 	case strings.HasPrefix(cause, "unknown anchor"):
 		cause = "an alias has no anchor; put a value that starts with * in quotes"
+	case strings.HasPrefix(fault.ContextMsg, "while scanning an alias"):
+		cause = "an alias has no name; put a value that starts with * in quotes"
 	case fault.Stage == yaml.ResolverStage, strings.HasSuffix(cause, "in a YAML tag"):
 		cause = unknownTag
 	case strings.HasSuffix(cause, "cannot start any token"):
@@ -80,8 +89,8 @@ func syntaxError(err error, text string) error {
 }
 
 func (r *reader) yamlGroup(mapping *yaml.Node, prefix string) error {
-	for _, m := range membersOf(mapping) {
-		if err := r.yamlMember(m.line, prefix+m.name, m.value); err != nil {
+	for _, m := range MembersOf(mapping) {
+		if err := r.yamlMember(m.Line, prefix+m.Name, m.Value); err != nil {
 			return err
 		}
 	}
@@ -149,11 +158,11 @@ func (w *jsonWriter) write(n *yaml.Node) {
 	case w.Len() > limits.ValueBytes: // it will be refused
 	case n.Kind == yaml.MappingNode:
 		w.WriteByte('{')
-		for i, m := range membersOf(n) {
+		for i, m := range MembersOf(n) {
 			w.separate(i)
-			w.quote(m.name)
+			w.quote(m.Name)
 			w.WriteByte(':')
-			w.write(m.value)
+			w.write(m.Value)
 		}
 		w.WriteByte('}')
 	case n.Kind == yaml.SequenceNode:

@@ -90,15 +90,16 @@ func checkKeys(mapping *yaml.Node) error {
 	return nil
 }
 
-type member struct {
-	name  string
-	line  int
-	value *yaml.Node // not an alias
+// A Member is one key of a YAML mapping, with its value.
+type Member struct {
+	Name  string
+	Line  int
+	Value *yaml.Node // not an alias
 }
 
-// membersOf lists a mapping's own members, and then those that << merges into it.
+// MembersOf lists a mapping's own members, and then those that << merges into it.
 // Of two with one name, the earlier counts.
-func membersOf(mapping *yaml.Node) (members []member) {
+func MembersOf(mapping *yaml.Node) (members []Member) {
 	seen := map[string]bool{}
 	var collect func(*yaml.Node)
 	collect = func(mapping *yaml.Node) {
@@ -108,7 +109,7 @@ func membersOf(mapping *yaml.Node) (members []member) {
 				sources = mergeSources(pair[1])
 			} else if !seen[key.Value] {
 				seen[key.Value] = true
-				members = append(members, member{key.Value, pair[0].Line, target(pair[1])})
+				members = append(members, Member{key.Value, pair[0].Line, target(pair[1])})
 			}
 		}
 		for _, source := range sources {

@@ -1,12 +1,12 @@
 // Package gate stands in front of the console in rollcall serve, and decides who
-// may read and who may write. It keeps no state: servers with the same tokens
-// accept each other's cookies, and a new token signs out everyone who had the old.
+// may read and who may write. It keeps no state: servers with the same tokens and
+// session key accept each other's cookies, and a new token signs out whoever had the old.
 package gate
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,10 +16,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollcall/rollcall/internal/printable"
+	"github.com/rollcall/rollcall/internal/tool/access"
 )
 
-// Options say who is let in. Without a token that is everyone, to read and to write.
+// Options say who is let in. Without a token or Access that is everyone, to read and to write.
 type Options struct {
 	ReadToken, WriteToken string
 	Namespace             string // for the sign-in page to name
@@ -27,16 +27,22 @@ type Options struct {
 	Listen     netip.Addr // the server's address; not valid for all addresses
 	Hosts      []string   // on loopback, the names that a proxy in front may ask for
 	UserHeader string     // names the user, if not empty and if the request has it
+
+	// Access replaces WriteToken. With it, UserHeader also lets a user in.
+	Access *access.File
+	// SessionKey signs the cookies of those with personal tokens. Their tokens cannot, since
+	// the server has only the hashes, which others can read too. Empty means a random key.
+	SessionKey string
 }
 
 // A Gate is safe for concurrent use.
 type Gate struct {
-	opts  Options
-	roles []role
+	opts   Options
+	shared []sharedToken
 }
 
-// A role is what a token allows.
-type role struct {
+// A sharedToken is the one to read or the one to write. Whoever has it may give any name.
+type sharedToken struct {
 	name  string
 	token string
 	write bool
@@ -60,31 +66,59 @@ var (
 // New refuses options that are not safe.
 func New(opts Options) (*Gate, error) {
 	g := &Gate{opts: opts}
-	for _, r := range []role{{"read", opts.ReadToken, false}, {"write", opts.WriteToken, true}} {
+	for _, r := range []sharedToken{{"read", opts.ReadToken, false}, {"write", opts.WriteToken, true}} {
 		if r.token == "" {
 			continue
 		}
 		if !isToken(r.token) {
 			return nil, fmt.Errorf("the %s token must be one word of 16 to 512 ASCII characters; make one with: openssl rand -hex 16", r.name)
 		}
-		g.roles = append(g.roles, r)
+		g.shared = append(g.shared, r)
 	}
 	switch {
 	case !g.HasTokens() && !opts.Listen.IsLoopback():
 		return nil, ErrNoToken
-	case len(g.roles) == 2 && opts.ReadToken == opts.WriteToken:
+	case len(g.shared) == 2 && opts.ReadToken == opts.WriteToken:
 		return nil, errors.New("the read and write tokens are the same, so every reader could write; give the write token alone, or two tokens")
 	case !isHeaderName(opts.UserHeader):
 		return nil, fmt.Errorf("%q is not the name of a header, such as X-Forwarded-User", opts.UserHeader)
 	}
+	if err := opts.checkAccess(); err != nil {
+		return nil, err
+	}
+	g.opts.SessionKey = cmp.Or(opts.SessionKey, rand.Text())
 	if i := slices.IndexFunc(opts.Hosts, func(host string) bool { return host == "" || strings.Contains(host, "/") }); i >= 0 {
 		return nil, fmt.Errorf("%q is not a host name, such as rollcall.example.com", opts.Hosts[i])
 	}
 	return g, nil
 }
 
+func (opts Options) checkAccess() error {
+	switch {
+	case opts.Access == nil:
+	case opts.WriteToken != "":
+		return errors.New("--access replaces the write token, which could write anything under any name; take that away")
+	case opts.UserHeader != "" && !opts.Listen.IsLoopback():
+		return errors.New("with --access, whoever sends --user-header gets that user's rights; listen on loopback, behind the proxy that sets it")
+	case opts.SessionKey != "" && !isToken(opts.SessionKey):
+		return errors.New("the session key must be one word of 16 to 512 ASCII characters; make one with: openssl rand -hex 16")
+	case opts.SessionKey != "" && opts.SessionKey == opts.ReadToken:
+		return errors.New("the session key is the read token, so every reader could sign in as anyone; make another")
+	}
+	return nil
+}
+
 // HasTokens reports whether visitors must sign in.
-func (g *Gate) HasTokens() bool { return len(g.roles) > 0 }
+func (g *Gate) HasTokens() bool { return len(g.shared) > 0 || g.opts.Access != nil }
+
+// MayWrite is for rollcallui.Options. It is nil without Access. A name's rights
+// are the same for every kind.
+func (g *Gate) MayWrite() func(user, kind, name string) bool {
+	if g.opts.Access == nil {
+		return nil
+	}
+	return func(user, _, name string) bool { return g.opts.Access.Policy().MayWrite(user, name) }
+}
 
 type visitorKey struct{}
 
@@ -111,9 +145,6 @@ func (g *Gate) Wrap(next http.Handler) http.Handler {
 		case !admitted:
 			g.challenge(w, r)
 		default:
-			if named := printableName(r.Header.Get(g.opts.UserHeader)); named != "" {
-				v.name = named
-			}
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
 		}
 	})
@@ -129,34 +160,4 @@ func (g *Gate) allowsHost(header string) bool {
 
 func hostName(hostPort string) string {
 	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostPort}).Hostname()), ".")
-}
-
-func (g *Gate) identify(r *http.Request) (_ visitor, admitted bool) {
-	if !g.HasTokens() {
-		return visitor{"localhost", true}, true
-	}
-	// A proxy's own sign-in may leave another's token here, so the cookie still counts after it.
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		if role, ok := g.roleOf(token); ok {
-			return visitor{role.name + " token", role.write}, true
-		}
-	}
-	return g.fromCookie(r)
-}
-
-func (g *Gate) roleOf(token string) (role, bool) {
-	given := sha256.Sum256([]byte(strings.TrimSpace(token))) // so that the time tells nothing of the length
-	for _, r := range g.roles {
-		if want := sha256.Sum256([]byte(r.token)); subtle.ConstantTimeCompare(given[:], want[:]) == 1 {
-			return r, true
-		}
-	}
-	return role{}, false
-}
-
-const nameRunes = 100
-
-// printableName makes a name fit for one line of a history.
-func printableName(name string) string {
-	return fmt.Sprintf("%.*s", nameRunes, printable.Escape(strings.TrimSpace(name), ""))
 }

@@ -144,12 +144,12 @@ func TestSignInStaysOnTheSite(t *testing.T) {
 }
 
 func TestACookieEndsWithItsTimeOrItsToken(t *testing.T) {
-	writer, soon := role{"write", writeToken, true}, time.Now().Add(time.Hour)
+	writer, soon := signer{writeToken, "write"}, time.Now().Add(time.Hour)
 	good := writer.seal("ann", soon)
 	assert.Equal(t, "ann write=true at /", call(gated(t, tokens), "http://localhost/", nil, "Cookie", "rollcall="+good).Body.String())
 	for _, value := range []string{
-		writer.seal("ann", time.Now().Add(-time.Second)), role{"write", "an-earlier-token-0123", true}.seal("ann", soon),
-		role{"write", readToken, true}.seal("ann", soon), strings.Replace(good, "YW5u", "Ym9i", 1), "9" + good, "", "..",
+		writer.seal("ann", time.Now().Add(-time.Second)), signer{"an-earlier-token-0123", "write"}.seal("ann", soon),
+		signer{readToken, "write"}.seal("ann", soon), strings.Replace(good, "YW5u", "Ym9i", 1), "9" + good, "", "..",
 	} {
 		assert.Equal(t, http.StatusUnauthorized, call(gated(t, tokens), "http://localhost/", nil, "Cookie", "rollcall="+value).Code, value)
 	}

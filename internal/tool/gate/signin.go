@@ -33,11 +33,14 @@ type page struct {
 	SignedIn bool
 	Problem  string
 
-	Namespace, Nonce string // set by send
+	// Set by send.
+	Namespace, Nonce string
+	Personal, Shared bool // the kinds of token that there are
 }
 
 func (g *Gate) send(w http.ResponseWriter, status int, p page) {
 	p.Namespace, p.Nonce = printableName(g.opts.Namespace), rand.Text()
+	p.Personal, p.Shared = g.opts.Access != nil, len(g.shared) > 0
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'nonce-"+p.Nonce+"'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
@@ -69,17 +72,22 @@ func (g *Gate) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, formBytes)
 	form := page{Action: "signin", Next: r.PostFormValue("next"), Name: printableName(r.PostFormValue("name"))}
-	switch role, known := g.roleOf(r.PostFormValue("token")); {
+	user, isPersonal := g.ownerOf(r.PostFormValue("token"))
+	shared, isShared := g.sharedToken(r.PostFormValue("token"))
+	expiry, maxAge := time.Now().Add(sessionLength), int(sessionLength.Seconds())
+	switch {
 	case r.PostForm.Has("signout"):
 		enter(w, r, "", -1, "signin")
-	case !known:
+	case isPersonal:
+		enter(w, r, g.personalSigner(user).seal(user, expiry), maxAge, form.Next)
+	case !isShared:
 		form.Problem = "That token is not right."
 		g.send(w, http.StatusUnauthorized, form)
 	case form.Name == "":
 		form.Problem = "Give your name. The history shows it beside your changes."
 		g.send(w, http.StatusBadRequest, form)
 	default:
-		enter(w, r, role.seal(form.Name, time.Now().Add(sessionLength)), int(sessionLength.Seconds()), form.Next)
+		enter(w, r, shared.signer().seal(form.Name, expiry), maxAge, form.Next)
 	}
 }
 
@@ -97,12 +105,23 @@ func enter(w http.ResponseWriter, r *http.Request, value string, maxAge int, nex
 // cookieName has the port, since a browser sends a host's cookies to all its ports.
 func cookieName(r *http.Request) string { return "rollcall" + (&url.URL{Host: r.Host}).Port() }
 
+// A signer makes the cookies that go with one token.
+type signer struct{ key, purpose string }
+
+func (t sharedToken) signer() signer { return signer{t.token, t.name} }
+
+// personalSigner depends on the user's token, so a new token, or none, ends their sessions.
+func (g *Gate) personalSigner(user string) signer {
+	hash, _ := g.opts.Access.Policy().TokenHashOf(user)
+	return signer{g.opts.SessionKey, "personal " + hash.String()}
+}
+
 // seal returns a cookie's value, EXPIRY.NAME.SIGNATURE, from which the token cannot be read.
-func (r role) seal(name string, expiry time.Time) string {
+func (s signer) seal(name string, expiry time.Time) string {
 	encode := base64.RawURLEncoding.EncodeToString
 	claim := fmt.Sprintf("%d.%s", expiry.Unix(), encode([]byte(name)))
-	mac := hmac.New(sha256.New, []byte(r.token))
-	mac.Write([]byte("rollcall " + r.name + " session " + claim))
+	mac := hmac.New(sha256.New, []byte(s.key))
+	mac.Write([]byte("rollcall " + s.purpose + " session " + claim))
 	return claim + "." + encode(mac.Sum(nil))
 }
 
@@ -114,9 +133,15 @@ func (g *Gate) fromCookie(r *http.Request) (_ visitor, signedIn bool) {
 		seconds, _ := strconv.ParseInt(expiryText, 10, 64)
 		name, _ := base64.RawURLEncoding.DecodeString(nameText)
 		expiry := time.Unix(seconds, 0)
-		for _, role := range g.roles {
-			if time.Now().Before(expiry) && hmac.Equal([]byte(cookie.Value), []byte(role.seal(string(name), expiry))) {
-				return visitor{string(name), role.write}, true
+		sealedBy := func(s signer) bool {
+			return time.Now().Before(expiry) && hmac.Equal([]byte(cookie.Value), []byte(s.seal(string(name), expiry)))
+		}
+		if g.hasPersonalToken(string(name)) && sealedBy(g.personalSigner(string(name))) {
+			return g.verified(string(name)), true
+		}
+		for _, shared := range g.shared {
+			if sealedBy(shared.signer()) {
+				return visitor{string(name), shared.write}, true
 			}
 		}
 	}
