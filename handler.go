@@ -43,7 +43,7 @@ func answerFor(w http.ResponseWriter, target proof.Target, clients []*Client) (w
 		for _, l := range c.leases.At(target.Addr) {
 			ourAddr = true
 			if l.Service == target.Service && c.opts.Namespace == target.Namespace {
-				if ourService = true; l.TakesCalls(target.Started) {
+				if ourService = true; target.Started != 0 && l.TakesCalls(target.Started) {
 					w.Header()[proof.AnswerHeader] = []string{proof.Proven}
 				}
 			}
