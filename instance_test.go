@@ -2,12 +2,14 @@ package rollcall_test
 
 import (
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 func TestTheAdvertisedAddressIsReachable(t *testing.T) {
@@ -33,4 +35,19 @@ func TestTheAdvertisedAddressIsReachable(t *testing.T) {
 		}
 		assert.Equal(t, c.want, rollcall.Advertised(route, interfaces, c.only4).String(), "%+v", c)
 	}
+}
+
+func TestEveryFieldThatAnOwnerSetsIsStored(t *testing.T) {
+	inHeader := map[string]bool{"Service": true, "ID": true, "Started": true, "_": true}
+	for field := range reflect.TypeFor[rollcall.Instance]().Fields() {
+		stored, _ := reflect.TypeFor[store.Body]().FieldByName(field.Name)
+		assert.True(t, inHeader[field.Name] || stored.Type == field.Type, "store.Body lacks %s %v", field.Name, field.Type)
+	}
+}
+
+func TestAnInstanceIsPaddedForPicksSpeed(t *testing.T) {
+	if reflect.TypeFor[uintptr]().Size() != 8 {
+		t.Skip("the padding is for 64-bit machines")
+	}
+	assert.Zero(t, reflect.TypeFor[rollcall.Instance]().Size()%16, "add or remove the blank field")
 }
