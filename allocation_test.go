@@ -69,6 +69,19 @@ func TestPickAllocatesNothingAndBeginOnce(t *testing.T) {
 	}
 }
 
+func TestPickAllocatesNothingUnderARoute(t *testing.T) {
+	n := routedCaller(t)
+	addInLane(n, "ann", "anns")
+	n.Set(rollcall.RoutesConfig, "pay.lanes", "on")
+	for _, ctx := range []context.Context{t.Context(), rollcall.WithKey(t.Context(), "user"), rollcall.WithLane(t.Context(), "ann")} {
+		assert.Zero(t, testing.AllocsPerRun(1000, func() {
+			if _, err := n.Pick(ctx, "pay"); err != nil {
+				t.Error(err)
+			}
+		}))
+	}
+}
+
 type roundTripperFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

@@ -1,6 +1,7 @@
 package rollcall_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -38,6 +39,30 @@ func BenchmarkPick(b *testing.B) {
 			_, _ = c.Pick(ctx, service)
 		}
 	})
+}
+
+// routedCaller is in the small one of three zones, and calls "pay" under a split and near.
+func routedCaller(t testing.TB) *testbed.Node {
+	n := testbed.On(t, redistest.Real(t).Admin, rollcall.Options{TTL: eventsOnly.TTL, Labels: map[string]string{"zone": "0"}})
+	for i := range 90 {
+		metadata := map[string]string{"version": fmt.Sprint(min(i%10, 1)), "zone": fmt.Sprint((i%9 + 3) / 4)}
+		n.Must(rollcall.Instance{Service: "pay", ID: fmt.Sprint(i), Addr: "127.0.0.1:1", Metadata: metadata})
+	}
+	n.Set(rollcall.RoutesConfig, "pay.split", "version=0 5%", "pay.near", "zone")
+	require.Len(t, n.List("pay"), 90)
+	return n
+}
+
+func BenchmarkPickUnderARoute(b *testing.B) {
+	n := routedCaller(b)
+	for name, ctx := range map[string]context.Context{"plain": context.Background(), "keyed": rollcall.WithKey(context.Background(), "user-1")} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = n.Pick(ctx, "pay")
+			}
+		})
+	}
 }
 
 func BenchmarkBegin(b *testing.B) {

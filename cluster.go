@@ -3,12 +3,12 @@ package rollcall
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/call/health"
 	"github.com/rollcall/rollcall/internal/call/route"
+	"github.com/rollcall/rollcall/internal/call/weighted"
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
@@ -89,7 +89,7 @@ func (r routing) build(b Balancer, endpoints []*Endpoint) Picker {
 		return buildOver(b, slices.Clone(endpoints)) // a balancer may reorder its list
 	}
 	instances := routeInstances(endpoints)
-	d := &divided{sides: r.route.Split.Sides(instances)}
+	d := &divided{sides: r.route.Split.Sides(instances), points: weighted.NewSequence()}
 	var zones []route.Group
 	for i, side := range d.sides {
 		whole := buildOver(b, members(side, endpoints))
@@ -102,7 +102,7 @@ func (r routing) build(b Balancer, endpoints []*Endpoint) Picker {
 			zones, d.inZone, d.sideOf = append(zones, zone), append(d.inZone, pick), append(d.sideOf, i)
 		}
 	}
-	d.byKey, d.atRandom = route.KeyRanges(d.sides), route.NewRanges(zones)
+	d.byKey, d.byPoint = route.KeyRanges(d.sides), route.NewRanges(zones)
 	return d.pick
 }
 
@@ -112,9 +112,10 @@ type divided struct {
 	inSide []Picker
 	byKey  route.Ranges // over sides
 
-	inZone   []Picker
-	sideOf   []int
-	atRandom route.Ranges // over zones
+	inZone  []Picker
+	sideOf  []int
+	byPoint route.Ranges // over zones
+	points  *weighted.Sequence
 }
 
 func (d *divided) pick(ctx context.Context) *Endpoint {
@@ -124,8 +125,8 @@ func (d *divided) pick(ctx context.Context) *Endpoint {
 		point = route.Point(key)
 		side = d.byKey.At(point) // and no zone, since processes in all zones must agree
 	} else {
-		point = rand.Uint64()
-		zone := d.atRandom.At(point)
+		point = d.points.Next()
+		zone := d.byPoint.At(point)
 		if e := d.inZone[zone](ctx); e != nil {
 			return e
 		}

@@ -73,8 +73,8 @@ func (p *Pool) monitorOf(e *Endpoint) *health.Monitor[*Endpoint] {
 }
 
 // pickOther returns an endpoint whose ID is not in tried, or nil. A call stays in its
-// lane while that has an instance that serves.
-func (p *Pool) pickOther(ctx context.Context, tried []string) *Endpoint {
+// lane while that has an instance that serves. atZero says that only a side at 0% was left.
+func (p *Pool) pickOther(ctx context.Context, tried []string) (_ *Endpoint, atZero bool) {
 	s := p.state.Load()
 	c := s.ordinary
 	if lane := s.lanes[LaneFromContext(ctx)]; lane != nil && (lane.pick(ctx) != nil || len(c.Serving) == 0) {
@@ -87,15 +87,19 @@ func (p *Pool) pickOther(ctx context.Context, tried []string) *Endpoint {
 		pick = c.fallback
 	}
 	if e := pick(ctx); e != nil && !wasTried(e) {
-		return e
+		return e, false
 	}
 	// The balancer may insist, so build it without them.
-	withShare, atZero := s.routing.byShare(c.Serving)
-	for _, endpoints := range [][]*Endpoint{withShare, atZero, c.Aside} {
-		pick, _ = p.build(s.routing, slices.DeleteFunc(slices.Clone(endpoints), wasTried))
-		if e := pick(ctx); e != nil {
-			return e
-		}
+	pickAmong := func(endpoints []*Endpoint) *Endpoint {
+		pick, _ := p.build(s.routing, slices.DeleteFunc(slices.Clone(endpoints), wasTried))
+		return pick(ctx)
 	}
-	return nil
+	withShare, without := s.routing.byShare(c.Serving)
+	if e := pickAmong(withShare); e != nil {
+		return e, false
+	}
+	if e := pickAmong(without); e != nil {
+		return e, true
+	}
+	return pickAmong(c.Aside), false
 }

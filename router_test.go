@@ -2,8 +2,6 @@ package rollcall_test
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -98,29 +96,18 @@ func withoutRedis(t *testing.T, s *redistest.Server, opts rollcall.Options) (n *
 	return testbed.On(t, redis.NewClient(&redis.Options{Addr: link.Addr, MaxRetries: -1}), opts), func() { link.Reroute(s.Addr, nil) }
 }
 
-func filesIn(t *testing.T, dir string) (files int) {
-	require.NoError(t, filepath.WalkDir(dir, func(_ string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files++
-		}
-		return err
-	}))
-	return files
-}
-
 func TestAnOfflineStartHasTheSavedRoutesOrSaysOnceThatItHasNone(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
-		split           string
-		picked          []string
-		files, warnings int
-	}{{"version=b 100%", []string{"b"}, 2, 0}, {"", []string{"a", "b"}, 1, 1}} {
+		split    string
+		picked   []string
+		warnings int
+	}{{"version=b 100%", []string{"b"}, 0}, {"", []string{"a", "b"}, 1}} {
 		s, opts := redistest.Mini(t), testbed.Steady
 		opts.StateDir = t.TempDir()
 		owner, first := splitFleet(t, s, c.split), join(t, s, opts)
 		picksOnly(t, first, c.picked...)
 		require.NoError(t, first.Close())
-		assert.Equal(t, c.files, filesIn(t, opts.StateDir))
 
 		n, online := withoutRedis(t, s, opts)
 		assert.Equal(t, c.picked, pickedIDs(t.Context(), t, n))

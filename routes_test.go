@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -23,9 +24,9 @@ func addTagged(n *testbed.Node, service, key string, ids ...string) (regs []*rol
 	return regs
 }
 
-// Over this many picks, pickTolerance is at least six standard deviations of a share.
+// A route's shares hold to within a few picks, and so do those of RoundRobin.
 const (
-	sharePicks    = 10_000
+	sharePicks    = 1000
 	pickTolerance = 0.03
 )
 
@@ -115,6 +116,28 @@ func TestNoCallFailsWhenASideOfASplitCannotServe(t *testing.T) {
 			assert.Equal(t, []string{"c"}, pickedIDs(t.Context(), t, n), "a side at 0% comes last")
 		})
 	}
+}
+
+func TestASideAtZeroGetsNoHedgeButSavesACallThatWouldFail(t *testing.T) {
+	t.Parallel()
+	n := join(t, redistest.Mini(t), eventsOnly)
+	old, _ := serve(t, n, "old", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			hangs(w, r)
+		}
+	})
+	_, withdrawn := serve(t, n, "withdrawn", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "withdrawn") })
+	require.NoError(t, withdrawn.Update(t.Context(), func(i *rollcall.Instance) { i.Metadata["version"] = "b" }))
+	n.Set(rollcall.RoutesConfig, "pay.split", "version=b 0%", "pay.hedge", "1ms", "pay.timeout", "200ms")
+	client := httpClient(t, n, nil)
+	_, err := send(t.Context(), client, http.MethodGet, "http://pay/slow", nil)
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+
+	n.Set(rollcall.RoutesConfig, "pay.timeout", "off")
+	old.Close()
+	reply, err := send(t.Context(), client, http.MethodGet, "http://pay/", nil)
+	require.NoError(t, err)
+	assert.Equal(t, "withdrawn", reply)
 }
 
 func TestAKeyStaysOnItsSideInEveryProcessAndZone(t *testing.T) {

@@ -108,10 +108,12 @@ func (h *httpService) Pick(ctx context.Context, now time.Duration) (httpcall.Tar
 
 func (h *httpService) PickOther(ctx context.Context, tried []string) (target httpcall.Target[*Endpoint], ok bool) {
 	p := h.pool.Load()
-	if e := p.pickOther(ctx, tried); e != nil {
-		return targetOf(p, e), true
+	e, atZero := p.pickOther(ctx, tried)
+	if e != nil {
+		target = targetOf(p, e)
+		target.AtZero = atZero
 	}
-	return target, false
+	return target, e != nil
 }
 
 func targetOf(p *Pool, e *Endpoint) httpcall.Target[*Endpoint] {

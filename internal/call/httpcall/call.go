@@ -35,6 +35,9 @@ type Target[E any] struct {
 	Endpoint E
 	Monitor  *health.Monitor[E]
 	Record   *health.Record
+
+	// AtZero says that a split gives it 0%. It may save a call that would fail, but gets no hedge.
+	AtZero bool
 }
 
 // A Request is the caller's, with what its attempts have in place of parts of it.
@@ -181,7 +184,7 @@ func (c *call[E]) pickOther() (Target[E], bool) {
 	}
 	if c.race != nil {
 		if overdue := c.service.overdue(); len(overdue) > 0 {
-			if target, ok := c.pool.PickOther(c.ctx, append(overdue, c.tried...)); ok && !target.Record.Reason().Aside() {
+			if target, ok := c.pool.PickOther(c.ctx, append(overdue, c.tried...)); ok && !target.AtZero && !target.Record.Reason().Aside() {
 				return target, true
 			}
 		}

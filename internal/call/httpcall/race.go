@@ -69,7 +69,7 @@ func (c *call[E]) hedge() {
 	}
 	target, ok := c.pickOther()
 	switch {
-	case !ok:
+	case !ok, target.AtZero:
 	case c.service.spend(hedges):
 		c.startOther(target, Hedge)
 	default:

@@ -74,6 +74,24 @@ func (r *Rotation) Next() uint64 {
 // Spread moves on in a Rotation without a Cycle, and returns an index.
 func (r *Rotation) Spread() int { return r.shares.At(r.place.Add(r.step)) }
 
+// A Sequence gives points that cover the range of a uint64 evenly from the start, so a
+// share holds to within a few calls. Random points would need thousands, and cost more.
+type Sequence struct {
+	_     [64]byte // as in a Rotation
+	point atomic.Uint64
+	_     [56]byte
+}
+
+// NewSequence starts at a random point.
+func NewSequence() *Sequence {
+	s := new(Sequence)
+	s.point.Store(rand.Uint64())
+	return s
+}
+
+// Next is safe for concurrent use.
+func (s *Sequence) Next() uint64 { return s.point.Add(goldenRatio) }
+
 // Shares divide the range of a uint64 among a list by weight, with look-up in
 // constant time (Walker's alias method): each entry has an equal column, and
 // gives the part above its threshold to one other.
