@@ -4,22 +4,21 @@ import (
 	"context"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/call/baggage"
 	"github.com/rollcall/rollcall/internal/call/health"
 )
-
-type laneKey struct{}
 
 // WithLane returns a context whose calls are in lane; "" is none. Such a call goes to
 // the instances of that [Instance.Lane], if the service has any and its route has
 // lanes=on, and otherwise to ordinary ones. The lane travels on with the call, as the
 // member rollcall-lane of the W3C baggage header.
 func WithLane(ctx context.Context, lane string) context.Context {
-	return context.WithValue(ctx, laneKey{}, strings.TrimSpace(lane))
+	return baggage.NewContext(ctx, strings.TrimSpace(lane))
 }
 
 // LaneFromContext returns the lane of [WithLane], or "".
 func LaneFromContext(ctx context.Context) string {
-	lane, _ := ctx.Value(laneKey{}).(string)
+	lane, _ := baggage.FromContext(ctx)
 	return lane
 }
 

@@ -59,7 +59,7 @@ func (t *transport) CloseIdleConnections() { t.base.CloseIdleConnections() }
 func inLane(req *http.Request) httpcall.Request {
 	out := httpcall.Request{Request: req, Context: req.Context()}
 	values := req.Header[baggage.Header]
-	lane, given := out.Context.Value(laneKey{}).(string)
+	lane, given := baggage.FromContext(out.Context)
 	switch sent := baggage.Lane(values); {
 	case lane == sent:
 	case given:

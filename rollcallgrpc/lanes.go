@@ -45,13 +45,13 @@ func withIncomingLane(ctx context.Context) context.Context {
 // outgoingLane returns the context to pick under, and what to add to the call's metadata.
 // The context's lane comes first, and then the one in the call's own baggage.
 func outgoingLane(ctx context.Context) (context.Context, metadata.MD) {
-	lane, inBaggage := rollcall.LaneFromContext(ctx), baggage.Lane(metadata.ValueFromOutgoingContext(ctx, baggageKey))
-	switch lane {
-	case inBaggage:
+	lane, given := baggage.FromContext(ctx)
+	switch sent := baggage.Lane(metadata.ValueFromOutgoingContext(ctx, baggageKey)); {
+	case lane == sent:
 		return ctx, nil
-	case "":
-		return rollcall.WithLane(ctx, inBaggage), nil
+	case given: // a picker can only add a value, which then comes last
+		return ctx, metadata.Pairs(baggageKey, baggage.Member(lane))
+	default:
+		return rollcall.WithLane(ctx, sent), nil
 	}
-	// A picker can only add a value. It comes last, and the last lane counts.
-	return ctx, metadata.Pairs(baggageKey, baggage.WithLane(nil, lane))
 }

@@ -88,6 +88,7 @@ func TestALaneIsPickedAndTravelsOn(t *testing.T) {
 	inBaggage := metadata.AppendToOutgoingContext(t.Context(), "baggage", "user=1,rollcall-lane=ann")
 	assert.Equal(t, "main in ", goes(t.Context()))
 	assert.Equal(t, "branch in ann", goes(inBaggage))
+	assert.Equal(t, "main in ", goes(rollcall.WithLane(inBaggage, "")))
 	assert.Equal(t, "main in bob, ü", goes(rollcall.WithLane(inBaggage, "bob, ü")))
 
 	_, err := pb.NewTestServiceClient(c).StreamingOutputCall(anns, &pb.StreamingOutputCallRequest{})

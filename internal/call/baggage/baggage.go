@@ -1,10 +1,11 @@
-// Package baggage reads and writes a call's lane in the W3C baggage header.
+// Package baggage carries a call's lane: in a context, and in the W3C baggage header.
 //
 // Module rollcallgrpc imports it, and may be older than the root module beside it.
 // So these names and signatures stay as they are.
 package baggage
 
 import (
+	"context"
 	"net/url"
 	"strings"
 )
@@ -13,6 +14,22 @@ import (
 const Header = "Baggage"
 
 const laneKey = "rollcall-lane"
+
+type contextKey struct{}
+
+// NewContext returns a context in lane. With "" it is in none, whatever a header says.
+func NewContext(ctx context.Context, lane string) context.Context {
+	return context.WithValue(ctx, contextKey{}, lane)
+}
+
+// FromContext returns the lane of NewContext, if that has been given one.
+func FromContext(ctx context.Context) (lane string, given bool) {
+	lane, given = ctx.Value(contextKey{}).(string)
+	return lane, given
+}
+
+// Member returns the header's member for lane. As the last one, it overrides any other.
+func Member(lane string) string { return laneKey + "=" + url.PathEscape(lane) }
 
 // Lane returns the lane in the header's values, or "". Of several, the last counts.
 func Lane(values []string) (lane string) {
@@ -38,7 +55,7 @@ func WithLane(values []string, lane string) string {
 		}
 	}
 	if lane != "" {
-		members = append(members, laneKey+"="+url.PathEscape(lane))
+		members = append(members, Member(lane))
 	}
 	return strings.Join(members, ",")
 }
