@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/limits"
 )
 
@@ -17,8 +18,6 @@ type resource struct{ kind, name string }
 func configNamed(name string) resource  { return resource{"config", name} }
 func serviceNamed(name string) resource { return resource{"service", name} }
 func cacheNamed(name string) resource   { return resource{"cache", strings.TrimSpace(name)} } // it is typed
-
-const routesConfig = "rollcall.routes"
 
 // A user has been admitted. Templates ask its methods what to offer, and they answer
 // by the same rules that a [writeRoute] enforces.
@@ -50,7 +49,7 @@ func (u user) mayAll(needed []resource) bool {
 // except for routes: the key SERVICE.SETTING also belongs to whoever may write the service.
 func (u user) needsForKeys(config string, keys []string) []resource {
 	whole := configNamed(config)
-	if config != routesConfig || len(keys) == 0 || u.may(whole) {
+	if config != rollcall.RoutesConfig || len(keys) == 0 || u.may(whole) {
 		return []resource{whole}
 	}
 	var needed []resource
@@ -87,7 +86,7 @@ func (u user) MayWriteKey(config, key string) bool {
 
 // MayAddKey reports whether there can be a key of config that u may write.
 func (u user) MayAddKey(config string) bool {
-	return u.MayWriteConfig(config) || u.MayWrite && config == routesConfig
+	return u.MayWriteConfig(config) || u.MayWrite && config == rollcall.RoutesConfig
 }
 
 // MayWriteDraft reports whether u may write all of d.
@@ -168,7 +167,7 @@ func changeNeeds(r *http.Request) ([]resource, error) {
 
 func patchNeeds(r *http.Request) ([]resource, error) {
 	config := r.PathValue("name")
-	if config != routesConfig {
+	if config != rollcall.RoutesConfig {
 		return []resource{configNamed(config)}, nil
 	}
 	var body bytes.Buffer // the handler reads it again
