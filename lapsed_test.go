@@ -184,7 +184,8 @@ func TestWhatEndsTheCallsToALapsedInstance(t *testing.T) {
 func TestAServerWithoutHandlerGetsNoCallsAndNoProbesAfterItsLapse(t *testing.T) {
 	p := newPartition(t, longProofs, "a")
 	p.providers["a"].replaced.Store(new(http.HandlerFunc(echo)))
-	require.NoError(t, errOf(p.call()))
+	load := testbed.StartLoad(t, 1, func() error { return errOf(p.call()) }) // long enough for a call to ask for proof
+	assert.Empty(t, load.Stop())
 	p.cut("a")
 	assert.ErrorIs(t, errOf(p.call()), rollcall.ErrNoInstances)
 	assert.Zero(t, p.providers["a"].probes.Load())

@@ -98,7 +98,7 @@ func (h *httpService) Pick(ctx context.Context, now time.Duration) (httpcall.Tar
 		p := h.pool.Load()
 		e, err := p.pickReported(ctx, now)
 		if err == nil {
-			return targetOf(p, e), nil
+			return h.target(p, e), nil
 		}
 		if p == h.pool.Load() { // or else p was emptied after it was replaced
 			return httpcall.Target[*Endpoint]{}, err
@@ -110,14 +110,14 @@ func (h *httpService) PickOther(ctx context.Context, tried []string) (target htt
 	p := h.pool.Load()
 	e, atZero := p.pickOther(ctx, tried)
 	if e != nil {
-		target = targetOf(p, e)
+		target = h.target(p, e)
 		target.AtZero = atZero
 	}
 	return target, e != nil
 }
 
-func targetOf(p *Pool, e *Endpoint) httpcall.Target[*Endpoint] {
-	return httpcall.Target[*Endpoint]{Instance: e.registration(), Endpoint: e, Monitor: p.monitorOf(e), Record: e.record()}
+func (h *httpService) target(p *Pool, e *Endpoint) httpcall.Target[*Endpoint] {
+	return httpcall.Target[*Endpoint]{Instance: e.registration(), Endpoint: e, Monitor: p.monitorOf(e), Record: e.record(), MayBeLapsed: p == h.wider}
 }
 
 func (i *Instance) registration() httpcall.Instance {

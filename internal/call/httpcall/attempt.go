@@ -51,6 +51,8 @@ type attempt[E any] struct {
 	cancel context.CancelCauseFunc
 	clock  *clock // nil without a timeout
 
+	wantsProof bool
+
 	// net/http's hooks set these.
 	asked atomic.Bool  // for a connection
 	sends atomic.Int32 // connections that it was let use
@@ -77,9 +79,16 @@ func (a *attempt[E]) begin(c *call[E], target Target[E], body httpbody.Body, kin
 		reported = context.WithValue(c.ctx, kindKey{}, kind)
 	}
 	a.report.Begin(reported, target.Monitor, target.Endpoint, target.Record, now)
-	a.ctx, a.cancel = context.WithCancelCause(c.ctx)
+	a.wantsProof = target.MayBeLapsed || a.peer.wantsProof(now)
+	// A context that can be cancelled costs five allocations, which a plain POST is spared.
+	a.ctx, a.cancel = c.ctx, noCancel
+	if replayable(c.req) || c.deadline != 0 || c.route.TryTimeout != 0 {
+		a.ctx, a.cancel = context.WithCancelCause(c.ctx)
+	}
 	a.clock = startClock(c.route, c.deadline, now, a.cancel)
 }
+
+func noCancel(error) {}
 
 var errMisdirected = errs.New(errs.ErrUnreachable, "its address now belongs to another service or namespace")
 
@@ -101,20 +110,30 @@ func (a *attempt[E]) send() {
 	}
 
 	a.answered = health.Now()
-	if answer := a.peer.answered(resp, a.call.base, a.call.req, a.answered); answer == proof.Misdirected {
+	answer := a.peer.answered(resp)
+	if a.wantsProof || answer == proof.Misdirected {
+		a.peer.weigh(answer, resp.StatusCode, a.call.base, a.call.req)
+	}
+	if answer == proof.Misdirected {
 		closeBody(resp)
 		a.end(retry.NotRun, errMisdirected, errMisdirected)
 		return
 	}
-	switch code := resp.StatusCode; {
-	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout:
-		a.result, a.status = retry.Unavailable, fmt.Errorf("status %d", code)
-	case code >= 500:
-		a.result, a.status = retry.Erred, errs.New(health.ErrInternal, "status %d", code)
-	}
+	a.result, a.status = resultOf(resp.StatusCode)
 	a.report.Answered(a.status)
 	resp.Request, resp.Body = a.call.req, a.response.Wrap(resp.Body, a)
 	a.resp = resp
+}
+
+// resultOf returns the result of an answer and, if that is bad, its outcome.
+func resultOf(code int) (retry.Result, error) {
+	switch {
+	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout:
+		return retry.Unavailable, fmt.Errorf("status %d", code)
+	case code >= 500:
+		return retry.Erred, errs.New(health.ErrInternal, "status %d", code)
+	}
+	return retry.Good, nil
 }
 
 // closeBody allows for a RoundTripper of the caller's that gives no body.
@@ -142,7 +161,11 @@ func (a *attempt[E]) request() *http.Request {
 	out.URL, out.Host, out.Body = &a.url, cmp.Or(req.Host, req.URL.Host), a.body.Reader
 	out.Header = make(http.Header, len(req.Header)+1)
 	maps.Copy(out.Header, req.Header)
-	out.Header[proof.TargetHeader] = a.peer.target
+	target := a.peer.target
+	if a.wantsProof {
+		target = a.peer.targetForProof
+	}
+	out.Header[proof.TargetHeader] = target
 	switch value := a.call.baggage; {
 	case value == nil:
 	case *value == "":
@@ -198,6 +221,10 @@ func (a *attempt[E]) end(result retry.Result, err, outcome error) {
 	a.result, a.err = result, err
 	a.cancel(nil)
 	a.report.End(outcome)
+}
+
+func (a *attempt[E]) errForCaller() error {
+	return ForClient(errs.Wrap(a.err, "instance %q of %q", a.peer.ID, a.call.service.Name))
 }
 
 // BodyEnded reports an attempt that had a response.

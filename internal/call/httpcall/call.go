@@ -17,7 +17,6 @@ import (
 	"github.com/rollcall/rollcall/internal/call/httpbody"
 	"github.com/rollcall/rollcall/internal/call/retry"
 	"github.com/rollcall/rollcall/internal/call/route"
-	"github.com/rollcall/rollcall/internal/errs"
 )
 
 // A Pool chooses among a service's endpoints, of type E.
@@ -35,6 +34,8 @@ type Target[E any] struct {
 	Endpoint E
 	Monitor  *health.Monitor[E]
 	Record   *health.Record
+
+	MayBeLapsed bool // so each of its answers must have proof
 
 	// AtZero says that a split gives it 0%. It may save a call that would fail, but gets no hedge.
 	AtZero bool
@@ -70,24 +71,34 @@ type call[E any] struct {
 
 // Do is RoundTrip for a request to service.
 func Do[E any](r Request, base *Base, service *Service, pool Pool[E]) (*http.Response, error) {
-	ctx, req := r.Context, r.Request
-	c := &call[E]{ctx: ctx, req: req, baggage: r.Baggage, service: service, pool: pool, route: pool.Route(), body: httpbody.NewRequest(req)}
+	// A call on a new goroutine only just fits its first stack, and growing that costs a
+	// tenth of the call. So the frames that stay under net/http's are kept small.
+	c := new(call[E])
+	c.ctx, c.req, c.baggage, c.service, c.pool = r.Context, r.Request, r.Baggage, service, pool
 	defer c.body.Release()
-	now := health.Now()
-	target, err := pool.Pick(ctx, now)
-	if err != nil {
+	if err := c.begin(base); err != nil {
 		return nil, err
 	}
-	c.base = base.roundTripper(req.URL)
+	last := c.run()
+	if last.err != nil {
+		return nil, last.errForCaller()
+	}
+	return last.resp, nil
+}
+
+// begin starts the first attempt.
+func (c *call[E]) begin(base *Base) error {
+	c.route, c.body = c.pool.Route(), httpbody.NewRequest(c.req)
+	now := health.Now()
+	target, err := c.pool.Pick(c.ctx, now)
+	if err != nil {
+		return err
+	}
+	c.base = base.roundTripper(c.req.URL)
 	c.followRoute(now)
 	c.plan.Begin()
 	c.start(&c.first, target, c.body.First(), First, now)
-
-	last := c.run()
-	if last.err != nil {
-		return nil, ForClient(errs.Wrap(last.err, "instance %q of %q", last.peer.ID, service.Name))
-	}
-	return last.resp, nil
+	return nil
 }
 
 // followRoute sets the limits of a call that begins now.

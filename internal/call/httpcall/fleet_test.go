@@ -186,7 +186,7 @@ func (f *fleet) PickOther(_ context.Context, tried []string) (Target[*instance],
 	for _, aside := range []bool{false, true} {
 		for i := range f.instances {
 			if in := f.instances[(f.turn+i)%len(f.instances)]; !slices.Contains(tried, in.id) && in.record.Reason().Aside() == aside {
-				return Target[*instance]{Instance{ID: in.id, Addr: in.id + ":80"}, in, f.monitor, &in.record, false}, true
+				return Target[*instance]{Instance: Instance{ID: in.id, Addr: in.id + ":80"}, Endpoint: in, Monitor: f.monitor, Record: &in.record}, true
 			}
 		}
 	}

@@ -22,12 +22,13 @@ type Instance struct {
 type peer struct {
 	Instance
 	service *Service
-	target  []string // the value of proof.TargetHeader
+
+	target, targetForProof []string // values of proof.TargetHeader
 
 	overdueCalls atomic.Int32 // running, and past their hedge's time
 	silentSince  atomic.Int64 // when the first call began that a hedge has beaten since its last answer; or 0
 
-	provenAt atomic.Int64           // when its last answer came, if that had proof; or 0
+	provenAt atomic.Int64           // when proof last came, or 0 if an answer has lacked it since
 	prober   atomic.Pointer[prober] // set before provenAt
 	probing  atomic.Bool
 }
@@ -49,7 +50,7 @@ func (s *Service) peer(inst Instance) *peer {
 	p := s.knownPeer(inst)
 	if p == nil {
 		p = &peer{Instance: inst, service: s}
-		p.target = p.header(false)
+		p.target, p.targetForProof = p.header(0, false), p.header(p.Started, false)
 		s.peers.Store(inst.ID, p)
 	}
 	return p
@@ -65,12 +66,19 @@ func (s *Service) Retain(wanted func(id string) bool) {
 	})
 }
 
-func (p *peer) header(probe bool) []string {
-	return []string{proof.Target{Namespace: p.service.Namespace, Service: p.service.Name, Addr: p.Addr, Started: p.Started, Probe: probe}.String()}
+func (p *peer) header(started int64, probe bool) []string {
+	return []string{proof.Target{Namespace: p.service.Namespace, Service: p.service.Name, Addr: p.Addr, Started: started, Probe: probe}.String()}
 }
 
-// answered takes Handler's header out of the response to req, and returns its value.
-func (p *peer) answered(resp *http.Response, base http.RoundTripper, req *http.Request, now time.Duration) (answer string) {
+// proofGap spares a busy instance, and its caller, the header of proof on most answers.
+const proofGap = 10 * time.Millisecond
+
+func (p *peer) wantsProof(now time.Duration) bool {
+	return now-time.Duration(p.provenAt.Load()) > proofGap
+}
+
+// answered takes Handler's header out of a response, and returns its value.
+func (p *peer) answered(resp *http.Response) (answer string) {
 	if p.silentSince.Load() != 0 {
 		p.silentSince.Store(0)
 	}
@@ -78,16 +86,20 @@ func (p *peer) answered(resp *http.Response, base http.RoundTripper, req *http.R
 		answer = values[0]
 		delete(resp.Header, proof.AnswerHeader)
 	}
+	return answer
+}
+
+// weigh takes in the answer to req, which asked for proof.
+func (p *peer) weigh(answer string, code int, base http.RoundTripper, req *http.Request) {
 	switch {
 	case answer == proof.Proven:
 		if p.prober.Load() == nil {
 			p.prober.Store(&prober{base, req.URL.Scheme, cmp.Or(req.Host, req.URL.Host)})
 		}
-		p.provenAt.Store(int64(now))
-	case resp.StatusCode != http.StatusSwitchingProtocols: // whose headers the application writes by itself
+		p.provenAt.Store(int64(health.Now()))
+	case code != http.StatusSwitchingProtocols: // whose headers the application writes by itself
 		p.disprove()
 	}
-	return answer
 }
 
 func (p *peer) disprove() {
@@ -96,8 +108,8 @@ func (p *peer) disprove() {
 	}
 }
 
-// ProofAge returns how long ago inst last answered, and whether that answer had proof
-// and no failure to connect has followed it.
+// ProofAge returns how long ago inst last gave proof. proven is false if it never has, or if
+// an answer without proof or a failure to connect has followed.
 func (s *Service) ProofAge(inst Instance) (age time.Duration, proven bool) {
 	p := s.knownPeer(inst)
 	if p == nil {
@@ -121,7 +133,7 @@ func (s *Service) Probe(ctx context.Context, inst Instance) (proven bool) {
 	via := p.prober.Load()
 	req := &http.Request{
 		Method: http.MethodOptions, URL: &url.URL{Scheme: via.scheme, Host: p.Addr, Path: probePath}, Host: via.host,
-		Header: http.Header{proof.TargetHeader: p.header(true)},
+		Header: http.Header{proof.TargetHeader: p.header(p.Started, true)},
 	}
 	resp, err := via.base.RoundTrip(req.WithContext(ctx))
 	if err != nil {
@@ -131,5 +143,7 @@ func (s *Service) Probe(ctx context.Context, inst Instance) (proven bool) {
 		return false
 	}
 	closeBody(resp)
-	return p.answered(resp, via.base, req, health.Now()) == proof.Proven
+	answer := p.answered(resp)
+	p.weigh(answer, resp.StatusCode, via.base, req)
+	return answer == proof.Proven
 }

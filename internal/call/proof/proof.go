@@ -26,7 +26,7 @@ const (
 // A Target is the registration that a request is meant for.
 type Target struct {
 	Namespace, Service, Addr string
-	Started                  int64 // in Unix milliseconds
+	Started                  int64 // in Unix milliseconds; 0 asks for no proof
 	Probe                    bool  // the request asks only for proof, and is not for the application
 }
 
