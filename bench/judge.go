@@ -12,7 +12,8 @@ import (
 
 // benchJudge runs seeded rollouts in simulated time: 20 instances, 500 calls a second, and
 // steps to 1, 5 and 10 instances of 30 s each. The callers set instances aside by the real
-// rules. Its figures do not depend on the machine.
+// rules. Its figures do not depend on the machine. Where a tenth or more fail anyway, 500 calls
+// are too few for any test to meet both targets.
 func benchJudge() {
 	runs := sized(500, 20)
 	heading(fmt.Sprintf("%% of %d rollouts withdrawn, where steadily fail", runs),

@@ -32,6 +32,7 @@ type Attempt[E any] struct {
 	endpoint E
 	record   *Record
 	began    time.Duration
+	place    Place
 
 	answered time.Duration // when, or 0
 	settled  bool          // it was a trial, and its answer has been judged
@@ -40,7 +41,7 @@ type Attempt[E any] struct {
 // Begin counts a call as in flight on r. End must follow.
 func (a *Attempt[E]) Begin(ctx context.Context, m *Monitor[E], endpoint E, r *Record, now time.Duration) {
 	a.ctx, a.monitor, a.endpoint, a.record, a.began = ctx, m, endpoint, r, now
-	r.Begin()
+	a.place = r.Begin()
 }
 
 // Answered stops the call's clock and settles a trial, as at the headers of a
@@ -82,6 +83,8 @@ func (a *Attempt[E]) call(err error, now time.Duration) Call {
 	}
 	if a.answered != 0 {
 		call.Took = a.answered - a.began
+	} else if call.Outcome.bad() {
+		call.Behind = a.record.Behind(a.place)
 	}
 	return call
 }

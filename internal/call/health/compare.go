@@ -33,6 +33,9 @@ const (
 	// A caller gives up late after lateFactor times the quickest instance's latency, and no sooner than leastLate.
 	lateFactor = 4
 	leastLate  = 100 * time.Millisecond
+
+	// An instance hangs with at least leastBehind calls unanswered, and that many for each that its peers have in flight.
+	leastBehind = 8
 )
 
 // A tally counts judged calls, the bad among them, and the calls in flight.
@@ -98,10 +101,20 @@ func (r *Record) ailing() bool {
 	return len(r.marks) >= 2 && r.seen.calls-r.marks[len(r.marks)-2].own.calls < 64
 }
 
-// farTooLong reports whether an abandoned call took far longer than calls do.
-// The measure is the same for every instance, so that none is judged more strictly.
-func (g *Group) farTooLong(c Call) bool {
-	return c.Took >= leastLate && g.quickest != 0 && c.Took > lateFactor*g.quickest
+// farTooLong reports whether a call on r took far longer than calls do. The measure is
+// the same for every instance, so that none is judged more strictly. While no call
+// has gone well there is none, and it goes by whether calls are piling up.
+func (g *Group) farTooLong(r *Record, c Call) bool {
+	if g.quickest == 0 {
+		return c.Took >= longestTrial || c.Took >= leastLate && r.InFlight() >= leastBad
+	}
+	return c.Took >= leastLate && c.Took > lateFactor*g.quickest
+}
+
+// hangs reports whether r has left a row of calls unanswered for long, while its peers have
+// hardly any in flight. Waiting for several of those calls to end would lose as many more.
+func (g *Group) hangs(r *Record, c Call) bool {
+	return c.Behind >= leastBehind && g.farTooLong(r, c) && leastBehind*(g.total.open-r.seen.open) <= c.Behind
 }
 
 // mark notes the bad call that the last survey took in.

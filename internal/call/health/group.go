@@ -160,7 +160,7 @@ func (g *Group) End(r *Record, c Call) (counted Outcome, review bool) {
 // blame returns c's outcome, or Ignored where the instance may not be at fault.
 func (g *Group) blame(r *Record, c Call) Outcome {
 	switch {
-	case c.Outcome == Abandoned && (g.KeepOutliers || !g.farTooLong(c)):
+	case c.Outcome == Abandoned && (g.KeepOutliers || !g.farTooLong(r, c)):
 		return Ignored
 	case c.Outcome == Erred && c.Key != "" && !r.keys.add(c.Key, r.tally().good()):
 		return Ignored
@@ -187,7 +187,7 @@ func (g *Group) judgeServing(r *Record, c Call) bool {
 	case inARow >= failuresInARow && (g.KeepOutliers || others.ailing <= others.peers/2):
 		// Where most peers fail too, five in a row come by chance. The comparison decides then.
 		reason = FailsInARow
-	case !g.KeepOutliers && others.limited < (1+others.peers+others.limited)/2 && r.isOutlier(others):
+	case !g.KeepOutliers && others.limited < (1+others.peers+others.limited)/2 && (g.hangs(r, c) || r.isOutlier(others)):
 		reason = Outlier
 	default:
 		return false

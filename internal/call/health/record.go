@@ -41,6 +41,9 @@ type Call struct {
 	Began   time.Duration
 	Took    time.Duration
 	Ended   time.Duration // later than Began+Took for a long download
+
+	// Behind counts the calls that began on the instance after this one, if none has ended meanwhile.
+	Behind int64
 }
 
 // A Reason says why an instance last went aside or came back.
@@ -143,9 +146,21 @@ func (r *Record) WhyAside() string {
 }
 
 // Begin counts a call as in flight, until [Group.End].
-func (r *Record) Begin() {
-	r.begun.Add(1)
+func (r *Record) Begin() Place {
+	p := Place{r.begun.Add(1), r.judged.Load()}
 	r.touch()
+	return p
+}
+
+// A Place is a Record's counts as a call began.
+type Place struct{ begun, judged int64 }
+
+// Behind returns [Call.Behind] for the call that began at p.
+func (r *Record) Behind(p Place) int64 {
+	if r.judged.Load() != p.judged {
+		return 0
+	}
+	return r.begun.Load() - p.begun
 }
 
 // InFlight returns the number of calls that have begun and not ended.

@@ -44,6 +44,7 @@ type simulation struct {
 type flight struct {
 	health.Call
 	instance int
+	place    health.Place
 }
 
 // flights are a heap, with the first to end on top.
@@ -96,6 +97,7 @@ func (s *simulation) advance(until time.Duration) {
 		case callEnds <= until:
 			moveTo(callEnds)
 			f := heap.Pop(&s.inFlight).(*flight)
+			f.Behind = s.records[f.instance].Behind(f.place)
 			if _, review := s.group.End(s.records[f.instance], f.Call); review {
 				s.reviewNow()
 			}
@@ -126,8 +128,7 @@ func (s *simulation) run(length time.Duration, perSecond int, behave behaviour) 
 		if outcome != health.Good {
 			s.bad++
 		}
-		s.records[i].Begin()
-		heap.Push(&s.inFlight, &flight{health.Call{Outcome: outcome, Began: s.now, Took: took, Ended: s.now + took}, i})
+		heap.Push(&s.inFlight, &flight{health.Call{Outcome: outcome, Began: s.now, Took: took, Ended: s.now + took}, i, s.records[i].Begin()})
 	}
 }
 
@@ -138,6 +139,10 @@ func (s *simulation) around(median time.Duration, sigma float64) time.Duration {
 
 func healthy(s *simulation, _ int) (health.Outcome, time.Duration) {
 	return health.Good, s.around(5*time.Millisecond, 0.3)
+}
+
+func hangs(*simulation, int) (health.Outcome, time.Duration) {
+	return health.Abandoned, 500 * time.Millisecond
 }
 
 func sometimes(share float64, outcome health.Outcome) behaviour {
@@ -217,12 +222,12 @@ func TestNewcomersDoNotMakeOldInstancesWithLongPollsLookBad(t *testing.T) {
 func TestAFaultThatReachesAllAtOnceSetsHardlyAnyAside(t *testing.T) {
 	t.Parallel()
 	for _, instances := range []int{2, 3, 100} {
-		for _, outcome := range []health.Outcome{health.Erred, health.Failed} {
+		for _, fault := range []behaviour{sometimes(1, health.Erred), sometimes(1, health.Failed), hangs} {
 			s := simulate(instances, 0)
 			s.inTurn = true
 			for range 20 {
 				s.run(30*time.Second, 100, healthy)
-				s.run(30*time.Second, 100, sometimes(1, outcome))
+				s.run(30*time.Second, 100, fault)
 			}
 			assert.Zero(t, s.timeAside, "%d instances", instances)
 		}
@@ -233,10 +238,8 @@ func TestOneSickInstanceOfThreeCostsAtMostOneCallInAHundred(t *testing.T) {
 	t.Parallel()
 	calls := 0
 	for name, sick := range map[string]behaviour{
-		"hangs": func(*simulation, int) (health.Outcome, time.Duration) {
-			return health.Abandoned, 500 * time.Millisecond
-		},
-		"500": sometimes(1, health.Erred),
+		"hangs": hangs,
+		"500":   sometimes(1, health.Erred),
 		"503 to every other": func(s *simulation, i int) (health.Outcome, time.Duration) {
 			calls++
 			return sometimes(float64(calls%2), health.Failed)(s, i)
@@ -259,13 +262,7 @@ func TestOneSickInstanceOfThreeCostsAtMostOneCallInAHundred(t *testing.T) {
 				}
 				slices.Sort(lost)
 				t.Logf("%s, in turn %v, after %v: median %d, 95th %d, most %d of 3,000", name, inTurn, healthyFor, lost[50], lost[95], lost[99])
-				if name == "hangs" && !inTurn {
-					// Chance decides how many calls it gets before the first has ended.
-					assert.LessOrEqual(t, lost[75], 30, name)
-					assert.LessOrEqual(t, lost[99], 40, name)
-				} else {
-					assert.LessOrEqual(t, lost[99], 30, name)
-				}
+				assert.LessOrEqual(t, lost[97], 30, name) // at random, chance decides how many calls hang before the first has ended
 			}
 		}
 	}

@@ -25,7 +25,7 @@ const (
 type totals struct {
 	total         tally         // of members while they served
 	census        census        // the sum of the members' counted
-	quickest      time.Duration // the least latency of a peer, or 0
+	quickest      time.Duration // the least goodLatency of a peer, or 0
 	surveyedAllAt time.Duration
 }
 
@@ -111,8 +111,9 @@ func (g *Group) visit(r *Record, now time.Duration) {
 			if counted.peers = 1; r.ailing() {
 				counted.ailing = 1
 			}
-			latency := cmp.Or(r.goodLatency, r.Latency())
-			g.quickest = min(cmp.Or(g.quickest, latency), latency)
+			if r.goodLatency != 0 {
+				g.quickest = min(cmp.Or(g.quickest, r.goodLatency), r.goodLatency)
+			}
 		}
 	}
 	g.census, r.counted = g.census.minus(r.counted).plus(counted), counted

@@ -18,7 +18,7 @@ const (
 	// 100 because the test is made after every window of every step.
 	failureFactor = 1.2
 	leastExcess   = 0.001
-	chanceLimit   = 2e-4
+	chanceLimit   = 1e-4
 
 	// Several times the latency is slowFactor times the mean, and leastDelay more, in
 	// slowBatchesInARow batches of at least batchCalls calls. Callers report only sums, in
