@@ -85,6 +85,7 @@ func TestACanaryIsStartedWidenedAndPromoted(t *testing.T) {
 }
 
 func TestACanaryWhoseTargetHasJustDiedIsNotPromoted(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		testbed.Bind[settings](process(t, s, "other"), "app")
 		victim := process(t, s, "victim", "zone", "b")
@@ -117,6 +118,7 @@ func TestATargetThatMissesOneQuestionIsNotTakenForDead(t *testing.T) {
 }
 
 func TestPromoteNamesATargetWhoseStatusHasLapsed(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		alive, victim := process(t, s, "alive"), testbed.Join(t, s, mortal)
 		testbed.Bind[settings](alive, "app")
@@ -222,6 +224,7 @@ func TestStepsStopAtATargetThatRefuses(t *testing.T) {
 }
 
 func TestStepsStopAtATargetThatDies(t *testing.T) {
+	testbed.Slow(t)
 	// With the short bake, the target is still listed when it ends.
 	for _, bake := range []string{"1h", "1s"} {
 		t.Run(bake, func(t *testing.T) {
@@ -240,6 +243,7 @@ func TestStepsStopAtATargetThatDies(t *testing.T) {
 }
 
 func TestStepsBearOneOrderlyStopButNotThatOfHalfTheTargets(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		nodes, _ := newFleet(t, s)
 		steps := sh.start("config", "set", "app", "limit=13", "--canary", "zone=b", "--steps", "100%", "--bake", "1h", "--timeout", "3s")
@@ -278,6 +282,7 @@ func serveAndCall(t *testing.T, s *redistest.Server, nodes []*testbed.Node, fail
 }
 
 func TestAValueThatMakesTheServiceAnswer500ReachesOneProcess(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		nodes, all := newFleet(t, s)
 		var reached atomic.Int32
@@ -292,6 +297,7 @@ func TestAValueThatMakesTheServiceAnswer500ReachesOneProcess(t *testing.T) {
 }
 
 func TestStepsWaitForATargetThatWasAsideBeforeThem(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		nodes, _ := newFleet(t, s)
 		var sick atomic.Bool

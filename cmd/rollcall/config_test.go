@@ -109,6 +109,7 @@ func TestARejectedChangeIsUndoneThoughItsOutputIsClosed(t *testing.T) {
 }
 
 func TestAWaitThatTimesOutNamesWhoIsMissing(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
 		testbed.Bind[settings](n, "app")
 		n.Link.Cut()

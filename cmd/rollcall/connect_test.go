@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 func works(t *testing.T, url string, flags ...string) {
@@ -90,6 +91,7 @@ func pointTo(seed *miniredis.Miniredis, addr string) {
 }
 
 func TestEachServerIsVerifiedByItsOwnName(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	shared, own, stranger := redistest.NewCertificate(t, "localhost"), redistest.NewCertificate(t), redistest.NewCertificate(t, "elsewhere.test")
 	var bundle []byte
@@ -118,6 +120,7 @@ func TestEachServerIsVerifiedByItsOwnName(t *testing.T) {
 }
 
 func TestAnUnusableRedisIsOneLineWithoutThePassword(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s, closed := redistest.Mini(t), redistest.Listen(t)
 	require.NoError(t, closed.Close())
@@ -140,6 +143,7 @@ func TestAnUnusableRedisIsOneLineWithoutThePassword(t *testing.T) {
 }
 
 func TestEveryKindOfRedis(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	t.Run("password and DB", func(t *testing.T) {
 		s := redistest.Mini(t)

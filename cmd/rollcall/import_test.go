@@ -120,6 +120,7 @@ func TestImportSaysWhetherAMaskedKeyIsKeptOrMissing(t *testing.T) {
 }
 
 func TestAnImportOfTheSameValuesWinsOverAWriteThatRedisLost(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	sh, straggler := shell{t: t, url: "redis://" + s.Addr, stdin: `{"limit": 20}`}, testbed.Join(t, s, testbed.Steady)

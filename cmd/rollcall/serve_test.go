@@ -205,6 +205,7 @@ func TestServeRefusesToStartUnsafely(t *testing.T) {
 }
 
 func TestServeGivesTheLastListOrFailsWhileRedisIsDown(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := redistest.Real(t)
 	provider := testbed.Join(t, r, testbed.Steady)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestStatusAndTrafficShowAServiceWhoseEveryInstanceFails(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Mini(t)
 	sh := shell{t: t, url: "redis://" + s.Addr}

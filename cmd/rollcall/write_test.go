@@ -112,6 +112,7 @@ func TestValuesAsPeopleTypeThemAreWrittenWithoutAWarning(t *testing.T) {
 }
 
 func TestAProcessThatWasDeadBeforeAChangeIsNotBlamedOnIt(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		b := testbed.Bind[settings](process(t, s, "alive"), "app")
 		for limit, flags := range []string{"--rollback-on-reject", "--steps 100% --bake 0s", "--canary 100% --rollback-on-reject"} {
@@ -125,6 +126,7 @@ func TestAProcessThatWasDeadBeforeAChangeIsNotBlamedOnIt(t *testing.T) {
 }
 
 func TestAChangeThatKillsAProcessIsUndone(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		testbed.Bind[settings](process(t, s, "survivor"), "app")
 		dead, victim := testbed.Join(t, s, mortal), testbed.Join(t, s, rollcall.Options{TTL: 2 * mortal.TTL})
