@@ -130,6 +130,31 @@ func TestTheFirstPickAfterAFailedOneHasTheRoutes(t *testing.T) {
 	assert.Zero(t, n.Log.Count(withoutRoutes))
 }
 
+func TestTheFirstPickAfterAWrongPasswordHasTheRoutes(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	splitFleet(t, s, "version=b 100%")
+	n := testbed.On(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: "late", Password: "word"}), eventsOnly)
+	_, err := n.Pick(t.Context(), "pay")
+	require.ErrorContains(t, err, "WRONGPASS")
+	require.NoError(t, s.Do("ACL", "SETUSER", "late", "on", ">word", "+@all", "~*", "&*").Err())
+	assert.Equal(t, []string{"b"}, pickedIDs(t.Context(), t, n))
+}
+
+func TestCallersWithShortDeadlinesGetTheRoutesOverASlowLink(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	splitFleet(t, s, "version=b 100%")
+	n := join(t, s, eventsOnly)
+	n.Link.Delay(10 * time.Millisecond)
+	redistest.Until(t, "a pick gets through", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		inst, err := n.Pick(ctx, "pay")
+		return err == nil && assert.Equal(t, "b", inst.ID)
+	})
+}
+
 func TestACallerThatMayNotReadRoutesPicksWithoutThem(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)

@@ -31,7 +31,12 @@ const RoutesConfig = "rollcall.routes"
 
 // checkRoutes refuses a change to RoutesConfig that callers would not take.
 func (c *Config) checkRoutes(change model.Change) error {
-	if c.name != RoutesConfig || change.Force {
+	switch {
+	case c.name != RoutesConfig:
+		return nil
+	case len(change.Secrets) > 0:
+		return errs.New(ErrInvalid, "a route cannot be secret: every caller reads it, and the tools show it")
+	case change.Force:
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(change.Set)) {

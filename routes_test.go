@@ -214,6 +214,8 @@ func TestABadRouteIsRefusedAndNothingIsWritten(t *testing.T) {
 	assert.ErrorIs(t, err, rollcall.ErrInvalid)
 	_, err = routes.StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"pay.retries": "1"}}, rollcall.Target{Percent: 10})
 	assert.ErrorContains(t, err, "routes take no canary")
+	_, err = routes.Apply(t.Context(), rollcall.Change{Set: map[string]string{"pay.retries": "1"}, Secrets: []string{"pay.retries"}, Force: true})
+	assert.ErrorContains(t, err, "cannot be secret")
 	state, err := routes.Read(t.Context())
 	require.NoError(t, err)
 	assert.Zero(t, state.Revision)

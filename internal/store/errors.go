@@ -83,3 +83,6 @@ var refusesWrites = regexp.MustCompile(`\b(MISCONF|READONLY|NOREPLICAS)\b`)
 // RefusesWrites reports whether err says that Redis takes no writes for now: it
 // cannot save, has been demoted, or has too few replicas. A script's error may wrap that.
 func RefusesWrites(err error) bool { return Refused(err) && refusesWrites.MatchString(err.Error()) }
+
+// Unauthenticated reports whether err says that the user or the password is wrong or missing.
+func Unauthenticated(err error) bool { return redis.IsAuthError(err) }

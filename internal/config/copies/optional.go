@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -25,10 +26,17 @@ type Optional struct {
 	// Missing is called at most once, when Load has gone on without the config.
 	Missing func(cause error)
 
-	mu      sync.Mutex // held during Changed
-	settled bool       // it is followed, or Load no longer waits for it
-	handle  *Handle
+	mu      sync.Mutex
+	loading *load // the first load, unless that has failed or not begun
+
+	showing sync.Mutex // held during Changed
 	shown   *model.Config
+}
+
+// A load is one attempt, shared by all who wait for it.
+type load struct {
+	done chan struct{}
+	err  error // set before that
 }
 
 // refusedPause is how often a config that Redis refuses is asked for again.
@@ -37,29 +45,48 @@ const refusedPause = time.Minute
 // Load returns when Changed has had the config, or Missing has said why not: Redis
 // refuses it, or is down while the client can start from its state directory. It is
 // then tried again in the background. After an error, the next Load tries afresh.
+//
+// The attempt goes on when ctx ends, or callers with short deadlines would never get through.
 func (o *Optional) Load(ctx context.Context) error {
 	o.mu.Lock()
-	settled := o.settled
+	if o.loading == nil {
+		started := &load{done: make(chan struct{})}
+		o.loading = started
+		o.Set.link.Tasks.Go(func() { o.run(started) })
+	}
+	l := o.loading
 	o.mu.Unlock()
-	if settled {
-		return nil
+	select {
+	case <-l.done: // first, since a load that has ended needs nothing of ctx
+		return l.err
+	default:
 	}
-	err := o.follow(ctx)
-	refused := store.Refused(err) && !store.Unavailable(err)
-	if !refused && !errors.Is(err, link.ErrOutage) {
-		return err
+	select {
+	case <-l.done:
+		return l.err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	if errors.Is(err, store.ErrChannelDenied) {
-		o.awaitPubSub(ctx)
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !o.settled {
-		o.settled = true
+}
+
+func (o *Optional) run(l *load) {
+	life := o.Set.link.Life
+	err := o.follow(life)
+	// A wrong password is no refusal of this config: once it is mended, all can be read.
+	refused := store.Refused(err) && !store.Unavailable(err) && !store.Unauthenticated(err)
+	if refused || errors.Is(err, link.ErrOutage) {
+		if errors.Is(err, store.ErrChannelDenied) {
+			o.awaitPubSub(life)
+		}
 		o.Missing(err)
-		o.Set.link.Tasks.Go(func() { o.retry(err) })
+		defer o.retry(err)
+	} else if err != nil {
+		l.err = cmp.Or(context.Cause(life), err)
+		o.mu.Lock()
+		o.loading = nil
+		o.mu.Unlock()
 	}
-	return nil
+	close(l.done)
 }
 
 // awaitPubSub waits until the connection that a denied channel has broken is replaced.
@@ -67,7 +94,10 @@ func (o *Optional) Load(ctx context.Context) error {
 func (o *Optional) awaitPubSub(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	for errors.Is(o.Set.hub.Barrier(ctx), store.ErrChannelDenied) && task.Sleep(ctx, 10*time.Millisecond) == nil { //nolint:revive // the condition does the work
+	for errors.Is(o.Set.hub.Barrier(ctx), store.ErrChannelDenied) {
+		if task.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
 	}
 }
 
@@ -106,27 +136,17 @@ func (o *Optional) follow(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.handle != nil { // another Load was first
-		h.Close()
-		return nil
-	}
-	o.handle, o.settled = h, true
-	h.Attach(func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.show()
-	})
-	o.show()
+	h.Attach(func() { o.show(h) }) // until the client closes
+	o.show(h)
 	return nil
 }
 
-// show needs mu.
-func (o *Optional) show() {
-	state := o.handle.State()
+func (o *Optional) show(h *Handle) {
+	o.showing.Lock()
+	defer o.showing.Unlock()
+	state := h.State()
 	if len(state.Values) > 0 {
-		o.handle.Accept(state)
+		h.Accept(state)
 	}
 	if o.shown == nil || !o.shown.SameRevision(state) || o.shown.Version.Epoch != state.Version.Epoch {
 		o.shown = state
