@@ -293,6 +293,7 @@ func TestACanaryThatChangesNothingIsPromotedWithoutARevision(t *testing.T) {
 }
 
 func TestACanaryWhoseTargetsHaveDiedIsNotPromoted(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		operator, n := join(t, s, steady), join(t, s, brief)
 		testbed.Bind[settings](n, "app")
@@ -324,6 +325,7 @@ func crashOnlyTarget(t *testing.T, s *server, operator *testbed.Node) *rollcall.
 }
 
 func TestACrashedTargetIsRememberedWhileItsCanaryRuns(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		operator := join(t, s, steady)
 		cfg, k := operator.Config("app"), crashOnlyTarget(t, s, operator)
@@ -343,6 +345,7 @@ func TestACrashedTargetIsRememberedWhileItsCanaryRuns(t *testing.T) {
 }
 
 func TestACrashedTargetIsForgottenOnceAWriteHasEndedItsCanary(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		operator := join(t, s, steady)
 		crashOnlyTarget(t, s, operator)

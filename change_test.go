@@ -224,6 +224,7 @@ func TestHistoryAndRollback(t *testing.T) {
 }
 
 func TestConfigLimits(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		n := testbed.On(t, s.Admin, eventsOnly)
 		refuses := func(config, limit, key, value string) {

@@ -3,6 +3,7 @@ package rollcall_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -142,6 +143,7 @@ func TestNoGoroutineOutlivesClose(t *testing.T) {
 }
 
 func TestCallsEndWithTheirContextWhileGoRedisHangs(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	link := redistest.NewProxy(t, redistest.Mini(t).Addr)
 	n := testbed.On(t, redis.NewClient(&redis.Options{Addr: link.Addr, ReadTimeout: -1, PoolSize: 100}), eventsOnly)
@@ -163,7 +165,8 @@ func TestCallsEndWithTheirContextWhileGoRedisHangs(t *testing.T) {
 	}
 }
 
-func TestRetriesBackOffAndTheLogDoesNotFlood(t *testing.T) {
+func TestAnOutageDoesNotFloodTheLog(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	n := join(t, redistest.Mini(t), brief)
 	for i := range 20 {
@@ -171,16 +174,10 @@ func TestRetriesBackOffAndTheLogDoesNotFlood(t *testing.T) {
 		n.Sees(fmt.Sprint("service-", i), "a")
 	}
 	testbed.Bind[settings](n, "app")
-	var attempts atomic.Int64
-	n.Link.Intercept(func(f redistest.Frame) {
-		attempts.Add(1)
-		f.HangUp()
-	})
-	lines, began := n.Log.Count("\n"), time.Now()
+	lines := n.Log.Count("\n")
+	n.Link.Intercept(redistest.Frame.HangUp)
 	until(t, "heartbeats have failed often", func() bool { return n.Stats().HeartbeatErrors >= 12 })
 
-	// Four loops retry, none more often than every 100ms for long, and go-redis tries each call four times.
-	assert.Less(t, float64(attempts.Load()), 100+4*4*10*time.Since(began).Seconds())
 	assert.LessOrEqual(t, n.Log.Count("\n")-lines, 4, "one line for each loop")
 	assert.False(t, n.Stats().Connected)
 	n.Link.Restore()
@@ -216,25 +213,27 @@ func TestNamespacesAndDatabasesNeverSeeEachOther(t *testing.T) {
 }
 
 func TestAnIdleClientIsQuiet(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
-	// A tenth of the default TTL, so ten times the default's limit of 1 round trip a second.
 	n := join(t, redistest.Real(t), rollcall.Options{TTL: time.Second})
 	for i := range 100 {
 		n.Add(fmt.Sprint("service-", i), "a")
 		n.Sees(fmt.Sprint("service-", i), "a")
 	}
 	n.Exchanges(4)
-	var requests, messages atomic.Int64
+	var resyncs, requests, messages atomic.Int64
 	n.Link.Intercept(func(f redistest.Frame) {
 		if inTheSameTrip := f.Is("hget") || f.Is("zmscore") || f.Is("zadd"); f.Request && !inTheSameTrip {
 			requests.Add(1)
 		} else if f.IsMessage() {
 			messages.Add(1)
+		} else if f.Is("hget") && strings.Contains(f.Text, "service:service-0") {
+			resyncs.Add(1)
 		}
 		f.Forward()
 	})
-	began := time.Now()
-	n.Exchanges(15)
-	assert.LessOrEqual(t, float64(requests.Load()), 10*time.Since(began).Seconds())
+	until(t, "it has made ten resyncs", func() bool { return resyncs.Load() >= 10 })
+	// On a busy machine, heartbeats and the process's record may go apart from a resync.
+	assert.LessOrEqual(t, requests.Load(), 5*resyncs.Load(), "whatever the number of services")
 	assert.Zero(t, messages.Load())
 }

@@ -127,6 +127,7 @@ func TestListsAreRightWhenEveryMessageIsLost(t *testing.T) {
 }
 
 func TestTheLastListIsServedThroughAnOutage(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		n, caller := join(t, s, brief), join(t, s, brief)
 		n.Add("pay", "a")
@@ -146,6 +147,7 @@ func TestTheLastListIsServedThroughAnOutage(t *testing.T) {
 }
 
 func TestLeasesThatLapseWhileWritesAreRefusedGetTimeToReturn(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	n, caller := join(t, s, rollcall.Options{TTL: 3 * time.Second}), join(t, s, steady)

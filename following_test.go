@@ -38,6 +38,7 @@ func TestOnlyUnusedNamesWithoutInstancesAreDropped(t *testing.T) {
 }
 
 func TestAFloodOfNamesDisplacesNoServiceAndIsSoonFreed(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	n := testbed.On(t, redistest.Real(t).Admin, eventsOnly)
 	n.Add("old", "a")

@@ -160,6 +160,7 @@ func TestUnusedCachesGoAndFollowedOnesAreNotCleared(t *testing.T) {
 }
 
 func TestAllSupersedesABacklogAtOnce(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	n, slow := testbed.On(t, s.Admin, eventsOnly), join(t, s, eventsOnly)

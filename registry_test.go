@@ -203,6 +203,7 @@ func TestDeletedKeysComeBackAsLastUpdated(t *testing.T) {
 }
 
 func TestCrashedInstancesLeaveNothingInRedis(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, rollcall.Options{TTL: 2 * time.Second})
 		for i := range 1000 {

@@ -189,6 +189,7 @@ func TestAStateDirThatIsUnusableHarmsNothingElse(t *testing.T) {
 }
 
 func TestAFloodOfNamesLeavesFewFilesAndThenNone(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	opts := steady
 	opts.StateDir = t.TempDir()

@@ -86,6 +86,7 @@ func ordered(t *testing.T) (*testbed.Node, *atomic.Pointer[rollcall.Endpoint]) {
 }
 
 func TestARollingRestartFailsNoCall(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		// Drain waits for a second, which a caller on a busy machine may need.
 		n := join(t, s, rollcall.Options{TTL: time.Minute, RefreshInterval: 800 * time.Millisecond})
@@ -286,6 +287,7 @@ func TestOnlyGatewayErrorsBlameTheInstance(t *testing.T) {
 }
 
 func TestLeastLatencyGivesASlowServerFewCalls(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	n := join(t, redistest.Mini(t), rollcall.Options{TTL: time.Minute, Balancer: rollcall.LeastLatency()})
 	var calls [5]atomic.Int32

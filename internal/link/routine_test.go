@@ -53,6 +53,20 @@ func TestWorkBatchedWithResyncsMakesNoCallOfItsOwn(t *testing.T) {
 	})
 }
 
+func TestAFailingJobIsRetriedSoonAndThenOnlyOnceOrTwiceAPeriod(t *testing.T) {
+	onLink(t, func(t *testing.T, l *link.Link) {
+		var calls atomic.Int32
+		r := l.NewRoutine(link.Job{Period: 4 * time.Second, Do: func() error { calls.Add(1); return assert.AnError }})
+		r.Start()
+		time.Sleep(5 * time.Second)
+		assert.GreaterOrEqual(t, calls.Load(), int32(6))
+		time.Sleep(10 * time.Second)
+		calls.Store(0)
+		time.Sleep(40 * time.Second)
+		assert.InDelta(t, 15, calls.Load(), 5)
+	})
+}
+
 func TestTryWaitsTwoSecondsForAnOutageAndThenNoMore(t *testing.T) {
 	onLink(t, func(t *testing.T, l *link.Link) {
 		hang := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }

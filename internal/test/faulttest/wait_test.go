@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
@@ -25,27 +24,24 @@ func (s *strictSettings) Validate() error {
 }
 
 func TestWaitGetsARefusalThoughAllStatusesLapsedInAnOutage(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s, opts := redistest.Real(t), rollcall.Options{TTL: 10 * time.Second}
 	n := testbed.Join(t, s, opts)
 	testbed.Bind[strictSettings](n, "app")
 	n.Link.Cut() // so that the operator is the first to be back
-	s.Do("SAVE")
-	s.Kill()
-	time.Sleep(opts.TTL)
-	s.Restart()
-
 	operator := testbed.Join(t, s, opts)
+	redistest.Until(t, "the status has lapsed", func() bool {
+		statuses, err := operator.Config("app").Status(t.Context())
+		return err == nil && len(statuses) == 0
+	})
 	cfg, revision := operator.Config("app"), operator.Set("app", "round", "-1")
-	statuses, err := cfg.Status(t.Context())
-	require.NoError(t, err)
-	require.Empty(t, statuses)
 	outcome := make(chan error, 1)
 	go func() { outcome <- cfg.Wait(t.Context(), revision) }()
 	operator.Exchanges(2)
 	n.Link.Restore()
 
-	err = testbed.Receive(t, outcome)
+	err := testbed.Receive(t, outcome)
 	assert.ErrorIs(t, err, rollcall.ErrRejected)
 	assert.ErrorContains(t, err, "the round is negative")
 }
