@@ -67,5 +67,5 @@ var routeHints = map[route.Name]string{
 
 func routeFieldOf(key string, e ops.Entry) field {
 	_, name := route.CutKey(key)
-	return field{Key: key, Entry: e, Control: "line", Hint: routeHints[name] + " Any setting takes off.", Opened: fingerprint(e.Value), IsRoute: true}
+	return field{Key: key, Entry: e, Control: "line", Hint: routeHints[name] + ` Write "off" to do without.`, Opened: fingerprint(e.Value), IsRoute: true}
 }

@@ -1,6 +1,7 @@
 package rollcallui_test
 
 import (
+	"io/fs"
 	"net/http"
 	"os"
 	"testing"
@@ -41,7 +42,7 @@ func TestBrowsingSavesNothingInTheStateDir(t *testing.T) {
 		return len(files) > 0
 	})
 	require.NoError(t, app.Close())
-	files, err := os.ReadDir(opts.StateDir)
+	files, err := fs.Glob(os.DirFS(opts.StateDir), "[^i]*") // all but the directory's index
 	require.NoError(t, err)
 	assert.Len(t, files, 1)
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -48,7 +49,12 @@ type trafficView struct {
 	IsCounted bool
 	Problem   string
 	Plot      plot
-	ByCaller  excerpt[ops.Rate] // those with the most failures first, and then by host
+	ByCaller  excerpt[callerRow] // those with the most failures first, and then by host
+}
+
+type callerRow struct {
+	ops.Rate
+	Serves []string
 }
 
 // trafficOf shows the last window. Only a stream has the callers count: nobody would see the result of another request.
@@ -62,8 +68,15 @@ func (v *visit) trafficOf(service string, processes []ops.Process) trafficView {
 	}
 	t := trafficView{Traffic: ops.TrafficOf(service, trafficWindow, log.last, nil, processes), IsCounted: true, Plot: plotOf(log.samples)}
 	slices.SortStableFunc(t.Callers, func(a, b ops.Rate) int { return cmp.Compare(b.Failures, a.Failures) })
-	if t.ByCaller.Shown = t.Callers; !v.query.Has("callers") {
-		t.ByCaller = first(callersShown, t.Callers)
+	serves := map[string]map[string][]string{}
+	for _, p := range processes {
+		serves[p.ID] = p.Serves
+	}
+	for _, rate := range t.Callers {
+		t.ByCaller.Shown = append(t.ByCaller.Shown, callerRow{rate, slices.Sorted(maps.Keys(serves[rate.ID]))})
+	}
+	if !v.query.Has("callers") {
+		t.ByCaller = first(callersShown, t.ByCaller.Shown)
 	}
 	return t
 }

@@ -28,7 +28,7 @@ func TestAServiceThatFailsEveryCallShowsOnTheOverviewTheMapAndItsPage(t *testing
 	overview := s.shows("/", "orders calls pay, and most of the calls fail")
 	assert.Regexp(t, `class="arrow good"[^>]*><title>orders calls stock<`, overview.body)
 	page := s.open("/service?name=pay")("Calls by caller")
-	assert.Regexp(t, `Most calls fail, for 1 of 1 caller.* calls/s 100% failed .*pay-1 .* 100% .* orders-host [\d.,]+ 100% `, textOf(page))
+	assert.Regexp(t, `Most calls fail, for 1 of 1 caller.* calls/s 100% failed .*pay-1 .* 100% .* orders-host of orders [\d.,]+ 100% `, textOf(page))
 	assert.Regexp(t, `class="calls" d="M120.0 100v-100.*class="failures" d="M120.0 100v-100`, page)
 	assert.Contains(t, s.open("/service?name=stock")("Calls by caller"), `class="failures" d=""`)
 }

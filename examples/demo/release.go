@@ -68,7 +68,9 @@ func release(ctx context.Context, rc *rollcall.Client, match string, say func(st
 	say("$ rollcall -n shop release %s %s --steps 10%%,30%%,60%% --bake %v --min-calls 30", released, match, bake)
 	_, err := ops.Operator{Client: rc}.Release(ctx, ops.Release{Service: released, Match: match, Author: "demo"}, ops.Steps{
 		Shares: []int{10, 30, 60}, Bake: bake, MinCalls: 30, Timeout: time.Minute,
-		Taken:   func(step ops.Step) { say("step %d: %s of the calls go to %s", step.Number, step.Target, match) },
+		Taken: func(step ops.Step) {
+			say("step %d: %d%% of the calls go to %s", step.Number, step.Target.Percent, match)
+		},
 		Passed:  func(j ops.Judgment) { say("%s", strings.Join(j.Basis, "\n")) },
 		Delayed: func(cause error) { say("waiting: %v", cause) },
 	})
