@@ -137,6 +137,8 @@ func (s *session) showOutcome(r ops.Result, failure error) error {
 	}
 	if s.args[0] == rollcall.RoutesConfig {
 		s.noteRouteChange(r)
+	} else if r.Unchecked {
+		s.note("%s", ops.UncheckedNote)
 	} else if len(r.Verdicts) == 0 && len(r.Changes) > 0 && !s.cmd.Bool("force") {
 		s.note("no running process was there to check it")
 	}

@@ -88,7 +88,7 @@ func (d Driver) awaitSignal(ctx context.Context, signal task.Signal, timeout tim
 func (d Driver) join(ctx context.Context) error {
 	for polls, began := 1, time.Now(); ; polls++ {
 		err := d.Hub.Barrier(ctx)
-		if err == nil || errors.Is(err, store.ErrChannelDenied) || time.Since(began) > joinTimeout {
+		if err == nil || errors.Is(err, store.ErrChannelDenied) || store.Full(err) || time.Since(began) > joinTimeout {
 			return err
 		}
 		if err := d.pause(ctx, polls); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/spelling"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Verdict is what one running binding said of a change before it was written.
@@ -49,12 +50,31 @@ func (r *Result) check(ctx context.Context) error {
 			return nil // what they refuse is the current revision, which must not keep a key from being marked
 		}
 		return rejection(fmt.Sprintf("config %q: the change was rejected by", r.name), refusals(r.Verdicts))
+	}
+	// A full Redis 8.8 refuses the subscription on which the answers would come. That must not
+	// stop the writes that make room, which are the only ones that it takes.
+	if r.Unchecked = store.Full(err) && r.freesMemory(); r.Unchecked {
+		return nil
 	} else if err != nil {
 		return err
 	}
 	r.silent, err = silentOf(ctx, r.config, verdicts)
 	return err
 }
+
+func (r *Result) freesMemory() bool {
+	freed := 0
+	for _, d := range r.Changes {
+		if old := r.before.Entries[d.Key]; old.IsSet {
+			freed += len(old.Value)
+		}
+		freed -= len(r.change.Set[d.Key])
+	}
+	return freed > 0
+}
+
+// UncheckedNote is what to tell the operator of a Result that is Unchecked.
+const UncheckedNote = "Redis is full and would not pass on the processes' answers, so nobody has checked this change; it frees memory"
 
 // refusals has a line for each reason, so that a rare one shows among a thousand alike.
 func refusals(verdicts []Verdict) (lines []string) {

@@ -34,6 +34,7 @@ type Result struct {
 	Canary   *Canary      `json:"canary,omitempty"`   // the one that it started
 
 	EndsCanary bool `json:"ends_canary,omitempty"` // it changes a key of the running one
+	Unchecked  bool `json:"unchecked,omitempty"`   // see UncheckedNote
 
 	IgnoredBy []string `json:"ignored_by,omitempty"` // of a change to routes, the callers that follow none
 
