@@ -27,6 +27,10 @@ type Process struct {
 	// Lapsed has, by service, the IDs of instances that it goes on calling although their
 	// leases have lapsed. See [Client.Handler].
 	Lapsed map[string][]string
+
+	// Lacking has, by config, up to ten keys whose values Redis has lost. The process
+	// keeps them in memory, since its Redis user may not write them back.
+	Lacking map[string][]string
 }
 
 // An Aside is an instance that a process has set aside.
@@ -45,7 +49,10 @@ func (c *Client) Processes(ctx context.Context) ([]Process, error) {
 	}
 	processes := make([]Process, len(records))
 	for i, r := range records {
-		processes[i] = Process{ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls, Overrides: r.Overrides, Lapsed: r.Lapsed, Failing: r.Failing}
+		processes[i] = Process{
+			ID: r.ID, Labels: r.Labels, Started: time.UnixMilli(r.Started), Serves: r.Serves, Calls: r.Calls,
+			Overrides: r.Overrides, Lapsed: r.Lapsed, Failing: r.Failing, Lacking: r.Lacking,
+		}
 		for _, aside := range r.Aside {
 			processes[i].Aside = append(processes[i].Aside, Aside(aside))
 		}
@@ -56,6 +63,7 @@ func (c *Client) Processes(ctx context.Context) ([]Process, error) {
 // describe returns this client's record, but for the overrides, which bindings add.
 func (c *Client) describe() store.Process {
 	p := store.Process{Labels: c.opts.Labels, Started: c.started.UnixMilli(), Serves: map[string][]string{}, Lapsed: c.lapses.Kept()}
+	p.Lacking = c.configs.Lacking()
 	for _, l := range c.leases.Leases() {
 		p.Serves[l.Service] = append(p.Serves[l.Service], l.ID)
 	}

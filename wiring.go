@@ -43,7 +43,7 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	}})
 	c.services.Init(c.link, c.hub, c.store, c.saved, c.newService)
 	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)
-	c.configs = copies.NewSet(c.link, c.hub, c.store, c.saved)
+	c.configs = copies.NewSet(c.link, c.hub, c.store, c.saved, c.presence.Changed)
 	c.routes.init(c)
 	c.hub.Implicit = c.Config(RoutesConfig).feed()
 	c.bindings = &binder.Set{

@@ -5,20 +5,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 // asUser runs the line that rollcall acl prints, and returns a shell of that user.
 func asUser(sh shell, s *redistest.Server, user string, flags ...string) shell {
-	var command []any
-	for word := range strings.FieldsSeq(sh.ok(append([]string{"acl", user}, flags...)...)) {
-		command = append(command, word)
-	}
-	s.Do("ACL", "SETUSER", user, ">pw")
-	s.Do(command...)
+	words := strings.Fields(sh.ok(append([]string{"acl", user}, flags...)...))
+	require.Equal(sh.t, []string{"ACL", "SETUSER", user}, words[:3])
+	s.SetUser(user, "pw", words[3:])
 	sh.url = strings.Replace(sh.url, "//", "//"+user+":pw@", 1)
 	return sh
 }
@@ -71,4 +70,23 @@ func TestACLNeedsNoRedisAndRefusesWhatALineCannotHold(t *testing.T) {
 		sh.fails(exitUsage, "user ", "acl", name)
 		sh.fails(exitUsage, "namespace ", "-n", name, "acl", "orders")
 	}
+}
+
+func TestStatusNamesTheValuesThatOnlyProcessesHave(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	s.NeedsSelectors()
+	admin := shell{t: t, url: "redis://" + s.Addr}
+	admin.ok("config", "set", "orders", "limit=20")
+	opts, err := redis.ParseURL(asUser(admin, s, "orders", "--bind", "orders").url)
+	require.NoError(t, err)
+	testbed.Bind[podSettings](testbed.On(t, redis.NewClient(opts), testbed.Steady), "orders")
+
+	s.Do("FLUSHALL")
+	reports := func() bool {
+		return strings.Contains(admin.run("status").stdout, "only in the memory of 1 process: limit")
+	}
+	redistest.Until(t, "the loss is reported", reports)
+	admin.ok("config", "set", "orders", "limit=20")
+	redistest.Until(t, "the report ends", func() bool { return !reports() })
 }

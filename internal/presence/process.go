@@ -159,6 +159,7 @@ func bounded(p store.Process) string {
 			delete(p.Failing, service)
 		}
 		p.Serves, p.Lapsed, p.Overrides = firstOfEach(p.Serves, most), firstOfEach(p.Lapsed, most), firstOfEach(p.Overrides, most)
+		p.Lacking = firstOfEach(p.Lacking, most)
 	}
 }
 

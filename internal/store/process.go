@@ -31,6 +31,7 @@ type Process struct {
 	Aside     []Aside             `json:"aside,omitempty"`
 	Lapsed    map[string][]string `json:"lapsed,omitempty"`
 	Overrides map[string][]string `json:"overrides,omitempty"`
+	Lacking   map[string][]string `json:"lacking,omitempty"`
 
 	// Routes is nil unless it has Calls, and in the second release, which ignores routes.
 	Routes *RoutesReport `json:"routes,omitempty"`

@@ -37,7 +37,6 @@ type Status struct {
 	Canary      string            `json:"canary,omitempty"` // the ID of the one that it is a target of
 	InCanary    bool              `json:"inCanary,omitempty"`
 	CanaryError string            `json:"canaryError,omitempty"`
-	Lacking     []string          `json:"lacking,omitempty"`     // some keys that Redis has lost, and that it may not write back
 	CanaryOnOld bool              `json:"canaryOnOld,omitempty"` // it lies over an earlier revision, as the newest is rejected
 }
 

@@ -128,7 +128,7 @@ func (l *layer) endCanary(ctx context.Context, id string) {
 	s := l.binding.set
 	// Most often the mark is about to go: by the promotion's own script, or by another process.
 	for pause := 100*time.Millisecond + rand.N(200*time.Millisecond); task.Sleep(ctx, pause) == nil; pause = s.Link.RefreshInterval {
-		_ = s.Link.Background(func(ctx context.Context) error { // a failure is tried again after the pause
+		err := s.Link.Background(func(ctx context.Context) error { // a failure is tried again after the pause
 			_, err := s.Store.EndCanary(ctx, l.config, id)
 			if errors.Is(err, store.ErrCanaryEnded) {
 				return nil
@@ -138,6 +138,9 @@ func (l *layer) endCanary(ctx context.Context, id string) {
 			}
 			return err
 		})
+		if errors.Is(err, store.ErrReadOnly) {
+			return // the mark does no harm, and the next canary replaces it
+		}
 	}
 }
 

@@ -65,7 +65,7 @@ func (m *localCopy) detach(h *Handle) {
 }
 
 func (m *localCopy) show(now shown) {
-	m.shown.Store(&now)
+	m.noteLacking(m.shown.Swap(&now), now.state.Lacking)
 	m.mu.Lock()
 	readers := m.readers
 	m.mu.Unlock()
@@ -95,7 +95,6 @@ func (m *localCopy) withSecrets(state *model.Config) *model.Config {
 
 func (*localCopy) Policy() feed.Policy      { return feed.Policy{SelfTimed: true} }
 func (*localCopy) Flush(bool) time.Duration { return 0 }
-func (*localCopy) Close()                   {}
 
 // Saved implements [feed.Resumer].
 func (m *localCopy) Saved() (resume func()) {
@@ -203,7 +202,6 @@ func (m *localCopy) reconcile(ctx context.Context) error {
 		}
 		merged, err := m.writeBackAll(ctx, remote)
 		if err == nil {
-			m.logLacking(merged)
 			m.live, m.copies = merged, nil
 		}
 		if !errors.Is(err, store.ErrConflict) {
@@ -256,27 +254,4 @@ func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) 
 		log.Warn("rollcall: Redis lost a config; wrote it back", "config", m.name, "revision", merged.Revision)
 	}
 	return merged, err
-}
-
-// keepInMemory stands in for a write-back that the Redis user may not make.
-func (m *localCopy) keepInMemory(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
-	merge, err := m.set.store.Merge(ctx, m.name, local, remote)
-	if err != nil {
-		return nil, err
-	}
-	kept := merge.InMemory()
-	// At the start, remote may be the result for another saved copy.
-	kept.Lacking = slices.Compact(slices.Sorted(slices.Values(slices.Concat(kept.Lacking, remote.Lacking))))
-	return kept, nil
-}
-
-func (m *localCopy) logLacking(next *model.Config) {
-	lacked, log := m.live != nil && len(m.live.Lacking) > 0, m.set.link.Log
-	switch lacks := len(next.Lacking) > 0; {
-	case lacks && !lacked:
-		log.Warn("rollcall: Redis has lost values of a config, and this Redis user may not write them back; keeping them in memory",
-			"config", m.name, "count", len(next.Lacking), "keys", next.FirstLacking())
-	case lacked && !lacks:
-		log.Info("rollcall: Redis has all of a config again", "config", m.name)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
@@ -24,11 +25,15 @@ type Set struct {
 	hub   *feed.Hub
 	store *store.Store
 	dir   *saved.Dir // nil without a state directory
+
+	lackingChanged func()
+	mu             sync.Mutex
+	lacking        map[string][]string // guarded by mu
 }
 
-// NewSet does no I/O. dir may be nil.
-func NewSet(l *link.Link, hub *feed.Hub, s *store.Store, dir *saved.Dir) *Set {
-	return &Set{link: l, hub: hub, store: s, dir: dir}
+// NewSet does no I/O. dir may be nil. lackingChanged is called when Lacking has another result.
+func NewSet(l *link.Link, hub *feed.Hub, s *store.Store, dir *saved.Dir, lackingChanged func()) *Set {
+	return &Set{link: l, hub: hub, store: s, dir: dir, lackingChanged: lackingChanged, lacking: map[string][]string{}}
 }
 
 func feedOf(name string) store.Feed { return store.Feed{Kind: store.KindConfig, Name: name} }

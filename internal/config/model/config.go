@@ -157,9 +157,6 @@ func (c *Config) SameRevision(other *Config) bool {
 	return c.Tag == other.Tag && slices.Equal(c.Lacking, other.Lacking)
 }
 
-// FirstLacking returns as many of Lacking as a log line or a status names.
-func (c *Config) FirstLacking() []string { return c.Lacking[:min(len(c.Lacking), 10)] }
-
 // RemovedSince reports whether the config was removed after an earlier copy was made.
 func (c *Config) RemovedSince(earlier *Config) bool { return c.removed > earlier.removed }
 

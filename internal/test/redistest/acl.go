@@ -15,3 +15,13 @@ func (s *Server) NeedsSelectors() {
 		s.t.Skip("rights by config need Redis 7 or later; name its binary in REDIS_SERVER")
 	}
 }
+
+// SetUser runs ACL SETUSER.
+func (s *Server) SetUser(name, password string, rules []string) {
+	s.t.Helper()
+	command := []any{"ACL", "SETUSER", name, ">" + password}
+	for _, rule := range rules {
+		command = append(command, rule)
+	}
+	s.Do(command...)
+}

@@ -54,12 +54,8 @@ type bed struct {
 func (b *bed) addUser(name string, rights acl.Rights) {
 	rules, err := rights.Rules()
 	require.NoError(b.t, err)
-	command := []any{"ACL", "SETUSER", name, ">pw"}
-	for _, rule := range rules {
-		command = append(command, rule)
-	}
 	for _, s := range b.servers {
-		s.Do(command...)
+		s.SetUser(name, "pw", rules)
 	}
 }
 
@@ -78,10 +74,10 @@ func alone(t *testing.T) *bed {
 		return redis.NewClient(&redis.Options{Addr: s.Addr, Username: user, Password: "pw"})
 	}
 	b.failOver = func(write func()) { // as a restart from the last save does
+		s.Do("CONFIG", "REWRITE") // with the users
 		s.Do("SAVE")
 		write()
 		s.Restart()
-		b.withUsers()
 	}
 	return b.withUsers()
 }
@@ -128,7 +124,7 @@ func bindOrders(t *testing.T, n *testbed.Node) (*rollcall.Binding[settings], err
 // denials lists what the master has refused, but for go-redis's greeting, which does without.
 func (b *bed) denials() (objects []string) {
 	for _, found := range regexp.MustCompile(`object[ :](\S+)`).FindAllStringSubmatch(fmt.Sprint(b.master.Do("ACL", "LOG", 100).Val()), -1) {
-		if !regexp.MustCompile(`^(client|AUTH)`).MatchString(found[1]) {
+		if !regexp.MustCompile(`^client`).MatchString(found[1]) {
 			objects = append(objects, found[1])
 		}
 	}

@@ -22,6 +22,7 @@ type Process struct {
 	Overrides map[string][]string `json:"overrides,omitempty"` // by config, the keys that it takes from its environment
 	Failing   map[string]string   `json:"failing,omitzero"`    // the services that fail most of its recent calls, with a cause
 	Lapsed    map[string][]string `json:"lapsed,omitempty"`    // by service, the instances that it calls though their leases have lapsed
+	Lacking   map[string][]string `json:"lacking,omitempty"`   // by config, some keys that Redis has lost and it may not write back
 }
 
 // Reports tells whether a caller says how its calls go. One of the second release does not.
@@ -44,7 +45,7 @@ func (o Operator) Processes(ctx context.Context) ([]Process, error) {
 	running, err := o.Client.Processes(ctx)
 	processes := []Process{}
 	for _, p := range running {
-		process := Process{ID: p.ID, Labels: p.Labels, Started: p.Started, Serves: p.Serves, Calls: p.Calls, Overrides: p.Overrides, Failing: p.Failing, Lapsed: p.Lapsed}
+		process := Process{ID: p.ID, Labels: p.Labels, Started: p.Started, Serves: p.Serves, Calls: p.Calls, Overrides: p.Overrides, Failing: p.Failing, Lacking: p.Lacking, Lapsed: p.Lapsed}
 		for _, a := range p.Aside {
 			process.Aside = append(process.Aside, Aside{a.Service, a.ID, a.Reason})
 		}

@@ -1,0 +1,25 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// lostValues goes by the processes, since a config that Redis has lost whole is not listed.
+func (v Overview) lostValues() (found []Finding) {
+	keys, keepers := map[string][]string{}, map[string]int{}
+	for _, p := range v.Processes {
+		for config, lacking := range p.Lacking {
+			keys[config] = append(keys[config], lacking...)
+			keepers[config]++
+		}
+	}
+	for config, lacking := range keys {
+		slices.Sort(lacking)
+		text := fmt.Sprintf("has lost values in Redis, which remain only in the memory of %s: %s; set them again, or run rollcall restore",
+			count(keepers[config], "process", "processes"), strings.Join(slices.Compact(lacking), ", "))
+		found = append(found, Finding{Severity: Critical, Kind: "lost", Config: config, Text: text})
+	}
+	return found
+}
