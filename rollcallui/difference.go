@@ -67,7 +67,7 @@ func differenceOf(change ops.Difference, rows int) difference {
 	if a, b := indented(before), indented(after); strings.TrimSpace(a) == strings.TrimSpace(b) && json.Valid([]byte(a)) {
 		d.Note = "Only spaces and line breaks change, which mean nothing in JSON."
 	} else if a != before || b != after {
-		if alike := diffLines(a, b, rows); isClearer(alike, lines) {
+		if alike := diffLines(a, b, rows); len(alike) < len(lines) || !strings.Contains(strings.TrimSpace(before)+strings.TrimSpace(after), "\n") {
 			lines, d.Note = alike, "Both values are indented alike here. What is written keeps its own spaces and line breaks."
 		}
 	}
@@ -75,21 +75,6 @@ func differenceOf(change ops.Difference, rows int) difference {
 		d.Rest = plainText(lines[abridged:])
 	}
 	return d
-}
-
-func isClearer(alike, asWritten []diffLine) bool {
-	isOneLine := !slices.ContainsFunc(asWritten, func(line diffLine) bool { return line.Number > 1 })
-	fitsBetter := len(alike) <= abridged && len(asWritten) > abridged
-	return fitsBetter || changedBytes(alike) < changedBytes(asWritten) || isOneLine && changedBytes(alike) == changedBytes(asWritten)
-}
-
-func changedBytes(lines []diffLine) (n int) {
-	for _, line := range lines {
-		if line.Kind == removed || line.Kind == added {
-			n += len(strings.TrimSpace(line.Text))
-		}
-	}
-	return n
 }
 
 // plainText costs a browser far less than a row of elements for each line.

@@ -8,7 +8,8 @@ export function tell(text, failed) {
   const toast = document.getElementById("toast").content.firstElementChild.cloneNode(true);
   toast.firstElementChild.textContent = text;
   toast.classList.add(failed ? "bad" : "good");
-  toast.querySelector("button").addEventListener("click", () => toast.remove());
+  const unread = performance.now() + 1000; // it may have come up under the second half of a double tap
+  toast.querySelector("button").addEventListener("click", () => performance.now() > unread && toast.remove());
   toasts.append(toast);
   toasts.scrollTop = toasts.scrollHeight;
 }
