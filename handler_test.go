@@ -45,12 +45,14 @@ func TestAMisdirectedCallDoesNotRunAndGoesElsewhere(t *testing.T) {
 			assert.ErrorContains(t, err, "belongs to another service or namespace")
 			assert.NotEmpty(t, n.Health()[0].Aside)
 
-			n.Must(rollcall.Instance{Service: "pay", ID: "a", Addr: web.Listener.Addr().String()}) // which is not aside
 			behindHandler(t, n, "b", echo)
-			reply, err := send(t.Context(), client, http.MethodPost, "http://pay/charge", strings.NewReader("x"))
-			require.NoError(t, err)
-			assert.Equal(t, "pay/charge x", reply)
-			assert.NotEmpty(t, n.Health()[0].Aside)
+			for _, body := range []io.Reader{strings.NewReader("x"), &oneShot{Reader: strings.NewReader("x")}} {
+				n.Must(rollcall.Instance{Service: "pay", ID: "a", Addr: web.Listener.Addr().String()}) // anew, so not aside
+				reply, err := send(t.Context(), client, http.MethodPost, "http://pay/charge", body)
+				require.NoError(t, err)
+				assert.Equal(t, "pay/charge x", reply)
+				assert.NotEmpty(t, n.Health()[0].Aside)
+			}
 		})
 	}
 }

@@ -84,6 +84,7 @@ func TestEveryWayThatTimeRunsOutIsADeadline(t *testing.T) {
 		if r.URL.Path == "/body" {
 			_ = http.NewResponseController(w).Flush()
 		}
+		time.Sleep(2 * time.Millisecond) // a call that was given under 1 ms is not reported
 		close(<-cancels)
 		hangs(w, r)
 	})

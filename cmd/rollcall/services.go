@@ -122,6 +122,9 @@ func drainInstance(ctx context.Context, s *session, draining bool) error {
 	if err != nil {
 		return err
 	}
+	if len(instances) == 0 {
+		s.note("%s has no lease at the moment; this holds for callers that still call it, and when it returns", s.args[1])
+	}
 	s.noteSelfDraining(instances, draining)
 	return s.showInstances(instances)
 }

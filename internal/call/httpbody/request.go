@@ -43,6 +43,16 @@ func (b Body) Empty() bool { return b.Reader == nil || b.Reader == http.NoBody }
 // Failed reports whether reading the caller's body gave an error.
 func (b Body) Failed() bool { return b.loan != nil && b.loan.failed.Load() }
 
+// maxRecorded is the longest stream that Record keeps.
+const maxRecorded = 64 << 10
+
+// Record has a short stream kept as it is read, for [Request.UseRecording]. Call it before the attempt is sent.
+func (b Body) Record() {
+	if b.loan != nil {
+		b.loan.recording = true
+	}
+}
+
 // NewRequest takes over req's body. Release must follow.
 func NewRequest(req *http.Request) Request {
 	plain := Body{Reader: req.Body}
@@ -95,6 +105,15 @@ func (r *Request) Again() (Body, bool) {
 	return r.Copy()
 }
 
+// UseRecording lets further attempts have what the last one recorded, if that is the whole body.
+func (r *Request) UseRecording() {
+	if l := r.latest.loan; l != nil && r.getBody == nil {
+		if recorded, whole := l.recordedWhole(); whole {
+			r.getBody = copies(*bytes.NewReader(recorded))
+		}
+	}
+}
+
 // CanCopy reports whether two attempts can each have a body at once.
 func (r *Request) CanCopy() bool { return r.latest.Empty() || r.getBody != nil }
 
@@ -139,6 +158,10 @@ type loan struct {
 	mu     sync.Mutex
 	kept   bool // no other attempt will get the body, so Close closes it
 	closed bool
+
+	recording bool // and nothing that was read is missing from recorded
+	recorded  []byte
+	atEOF     bool
 }
 
 func (l *loan) Read(p []byte) (int, error) {
@@ -150,12 +173,24 @@ func (l *loan) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := l.body.Read(p)
-	if err != nil && err != io.EOF {
-		l.mu.Lock()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.recording = l.recording && len(l.recorded)+n <= maxRecorded; l.recording {
+		l.recorded = append(l.recorded, p[:n]...)
+	}
+	if err == io.EOF {
+		l.atEOF = true
+	} else if err != nil {
 		l.failed.Store(!l.closed) // else net/http cut the read short
-		l.mu.Unlock()
 	}
 	return n, err
+}
+
+func (l *loan) recordedWhole() (recorded []byte, whole bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.recorded, l.recording && l.atEOF
 }
 
 func (l *loan) Close() error {

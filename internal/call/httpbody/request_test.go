@@ -143,3 +143,29 @@ func TestALateReadByAFailedAttemptTakesNothing(t *testing.T) {
 	assert.False(t, first.Failed())
 	sendWhole(t, second)
 }
+
+func TestARecordingServesOnlyIfItIsWhole(t *testing.T) {
+	for name, c := range map[string]struct {
+		size, read int64
+		whole      bool
+	}{
+		"read to its end": {maxRecorded, maxRecorded + 1, true},
+		"partly read":     {10, 5, false},
+		"too long":        {maxRecorded + 1, maxRecorded + 2, false},
+	} {
+		want := strings.Repeat("x", int(c.size))
+		r := NewRequest(&http.Request{Body: new(source).open(strings.NewReader(want))})
+		first := r.First()
+		first.Record()
+		_, _ = io.CopyN(io.Discard, first.Reader, c.read)
+		assert.False(t, r.CanCopy(), name)
+
+		r.UseRecording()
+		second, ok := r.Again()
+		require.Equal(t, c.whole, ok, name)
+		if ok {
+			got, _ := io.ReadAll(second.Reader)
+			assert.Equal(t, want, string(got))
+		}
+	}
+}

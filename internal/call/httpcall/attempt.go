@@ -80,6 +80,9 @@ func (a *attempt[E]) begin(c *call[E], target Target[E], body httpbody.Body, kin
 	}
 	a.report.Begin(reported, target.Monitor, target.Endpoint, target.Record, now)
 	a.wantsProof = target.MayBeLapsed || a.peer.wantsProof(now)
+	if a.wantsProof && c.req.GetBody == nil {
+		body.Record() // the address may have changed hands
+	}
 	// A context that can be cancelled costs five allocations, which a plain POST is spared.
 	a.ctx, a.cancel = c.ctx, noCancel
 	if replayable(c.req) || c.deadline != 0 || c.route.TryTimeout != 0 {
@@ -111,10 +114,11 @@ func (a *attempt[E]) send() {
 
 	a.answered = health.Now()
 	answer := a.peer.answered(resp)
-	if a.wantsProof || answer == proof.Misdirected {
+	misdirected := answer == proof.Misdirected && resp.StatusCode == http.StatusMisdirectedRequest
+	if a.wantsProof || misdirected {
 		a.peer.weigh(answer, resp.StatusCode, a.call.base, a.call.req)
 	}
-	if answer == proof.Misdirected {
+	if misdirected {
 		closeBody(resp)
 		a.end(retry.NotRun, errMisdirected, errMisdirected)
 		return

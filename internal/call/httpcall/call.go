@@ -179,6 +179,9 @@ func (c *call[E]) followUp(a *attempt[E]) {
 	if _, timedOut := errors.AsType[*Timeout](a.err); timedOut {
 		c.service.note(timeouts)
 	}
+	if a.err == errMisdirected {
+		c.body.UseRecording()
+	}
 	step := c.plan.After(a.result)
 	if step == retry.Stop || a.result == retry.Unavailable && !c.body.CanCopy() {
 		return
