@@ -45,3 +45,17 @@ func TestStatusAndTrafficShowAServiceWhoseEveryInstanceFails(t *testing.T) {
 	redistest.Until(t, "status finds nothing", func() bool { r = sh.run("status"); return r.code == 0 })
 	assert.Equal(t, result{0, "", "no trouble is reported; processes that report their calls: 1\n"}, r)
 }
+
+func TestAWatchOfTrafficGoesOnThroughAnOutage(t *testing.T) {
+	_, s := slowShell(t)
+	link := redistest.NewProxy(t, s.Addr)
+	watch := shell{t: t, url: "redis://" + link.Addr}.start("traffic", "web", "--watch", "--for", "10ms")
+	watch.notes("no running process calls")
+	link.Cut()
+	watch.notes("trying again")
+	shown := watch.stdout.Count("INSTANCE")
+	link.Restore()
+	redistest.Until(t, "it counts again", func() bool { return watch.stdout.Count("INSTANCE") > shown })
+	watch.interrupt()
+	watch.ends(0)
+}

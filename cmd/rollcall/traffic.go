@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/task"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -28,6 +29,10 @@ func trafficCommand() *cli.Command {
 					return usageError{err}
 				case watching && ctx.Err() != nil:
 					return nil
+				case err != nil && watching:
+					s.note("%v; trying again", err)
+					_ = task.Sleep(ctx, time.Second) // an interrupt ends the next count
+					continue
 				case err != nil:
 					return err
 				case watching && !s.cmd.Bool("json"):
