@@ -157,7 +157,7 @@ func (k *Canary) Lapsed(ctx context.Context) ([]BindingStatus, error) {
 	}
 	var lapsed []BindingStatus
 	for _, s := range fleet.Statuses {
-		if s.Canary == k.id && !s.Closed && !s.Running(fleet.Now) && rollout.Targets(now, s.Process, s.Labels) {
+		if s.Canary == k.id && !s.Closed && !s.Running(fleet.Now) && rollout.TargetsBinding(now, s) {
 			lapsed = append(lapsed, statusOf(s))
 		}
 	}

@@ -2,10 +2,12 @@ package rollcall
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/call/baggage"
 	"github.com/rollcall/rollcall/internal/call/health"
+	"github.com/rollcall/rollcall/internal/registry/lease"
 )
 
 // WithLane returns a context whose calls are in lane; "" is none. Such a call goes to
@@ -20,6 +22,19 @@ func WithLane(ctx context.Context, lane string) context.Context {
 func LaneFromContext(ctx context.Context) string {
 	lane, _ := baggage.FromContext(ctx)
 	return lane
+}
+
+// noteLanes tells the bindings whether the client serves only lanes. Without a
+// registration the last answer stands, so that a branch build gets no say as it stops.
+func (c *Client) noteLanes() {
+	leases := c.leases.Leases()
+	only := !slices.ContainsFunc(leases, func(l *lease.Lease) bool {
+		body, _ := l.State()
+		return body.Lane == ""
+	})
+	if len(leases) > 0 && c.bindings.LanesOnly.Swap(only) != only {
+		c.statuses.Routine.Within(0)
+	}
 }
 
 // byLane parts the ordinary endpoints from those of each lane, and keeps their order.

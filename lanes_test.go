@@ -2,6 +2,7 @@ package rollcall_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -90,5 +91,46 @@ func TestAFailingLaneShowsItsErrorsAndHarmsNoOtherCall(t *testing.T) {
 		inst, done, err := n.Begin(anns, "pay")
 		done(nil)
 		return err == nil && inst.ID == "ann"
+	})
+}
+
+type mainBuild struct {
+	Limit int `config:"limit" default:"1"`
+}
+
+type branchBuild struct {
+	Limit uint8 `config:"limit" default:"2"`
+}
+
+func TestAProcessThatServesOnlyLanesHasNoSayInAChange(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		ordinary, branch := join(t, s, eventsOnly), join(t, s, eventsOnly)
+		config, large := ordinary.Config("pay"), rollcall.Change{Set: map[string]string{"limit": "1000"}}
+		main := testbed.Bind[mainBuild](ordinary, "pay")
+		limit := testbed.Bind[branchBuild](branch, "pay")
+		_, err := config.Check(t.Context(), large)
+		require.ErrorIs(t, err, rollcall.ErrInvalid, "until it has registered, it is a build as any")
+
+		addInLane(branch, "ann", "anns")
+		var verdicts []rollcall.Verdict
+		redistest.Until(t, "the change passes", func() bool {
+			verdicts, err = config.Check(t.Context(), large)
+			return err == nil
+		})
+		assert.Contains(t, fmt.Sprint(verdicts), "serves only lanes, would keep its old values")
+
+		k, err := config.StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"limit": "7"}}, rollcall.Target{Percent: 100})
+		require.NoError(t, err)
+		require.NoError(t, k.Wait(t.Context()))
+		require.NoError(t, branch.Refresh(t.Context()))
+		assert.Equal(t, []int{7, 2}, []int{main.Get().Limit, int(limit.Get().Limit)})
+		require.NoError(t, k.Abort(t.Context()))
+		assert.NoError(t, config.Wait(t.Context(), ordinary.Set("pay", "limit", "1000")))
+
+		require.NoError(t, main.Close())
+		require.NoError(t, branch.Close())
+		state, err := config.Read(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, "1", state.Entries["limit"].Default, "it is not the newest build, also after both have stopped")
 	})
 }

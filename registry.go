@@ -65,6 +65,7 @@ func (r *Registration) Update(ctx context.Context, change func(*Instance)) error
 }
 
 func (r *Registration) update(ctx context.Context, from lease.Source, change func(*Instance)) error {
+	defer r.c.noteLanes()
 	return r.lease.Update(ctx, from, func() (store.Body, error) {
 		inst := r.Instance().editable()
 		change(&inst)

@@ -40,6 +40,7 @@ func (c *Client) connect(rdb redis.UniversalClient) {
 	c.leases = lease.NewKeeper(c.link, c.hub, c.store, lease.Options{WarmUp: c.opts.WarmUp, Postpone: startsInOutage, Changed: func() {
 		c.presence.Changed()
 		c.routes.ownChanged.Raise()
+		c.noteLanes()
 	}})
 	c.services.Init(c.link, c.hub, c.store, c.saved, c.newService)
 	c.caches = caches.NewSet(c.link, c.hub, c.store, c.id, startsInOutage)

@@ -24,7 +24,7 @@ const (
 // An Overview is a config and what is declared for it.
 type Overview struct {
 	Config  *model.Config
-	Schemas []model.Schema // the running first, and among equals the newest
+	Schemas []model.Schema // the running first, those of lanes last, and among equals the newest
 
 	Basis Basis // for a write that goes by this overview
 }
@@ -92,7 +92,7 @@ func (s *Store) ReadSchemas(ctx context.Context, name, known string) (_ []model.
 }
 
 func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []model.Schema {
-	var running, stopped []model.Schema
+	var running, stopped, ofLanes []model.Schema
 	for field, text := range hash {
 		id, isSchema := strings.CutPrefix(field, "shape:")
 		schema := model.Schema{ID: id}
@@ -100,10 +100,13 @@ func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []m
 			json.Unmarshal([]byte(text), &schema.Keys) != nil {
 			continue
 		}
-		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.Shape == id && s.Running(now) })
-		if schema.Running {
+		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.Shape == id && s.Running(now) && !s.LanesOnly })
+		switch {
+		case schema.Running:
 			running = append(running, schema)
-		} else {
+		case hash["lane:"+id] == hash["used:"+id]: // its last use was by a process that serves only lanes
+			ofLanes = append(ofLanes, schema)
+		default:
 			stopped = append(stopped, schema)
 		}
 	}
@@ -112,5 +115,6 @@ func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []m
 	}
 	slices.SortFunc(running, newestFirst)
 	slices.SortFunc(stopped, newestFirst)
-	return append(running, stopped...)
+	slices.SortFunc(ofLanes, newestFirst)
+	return slices.Concat(running, stopped, ofLanes)
 }

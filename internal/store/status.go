@@ -38,6 +38,9 @@ type Status struct {
 	InCanary    bool              `json:"inCanary,omitempty"`
 	CanaryError string            `json:"canaryError,omitempty"`
 	CanaryOnOld bool              `json:"canaryOnOld,omitempty"` // it lies over an earlier revision, as the newest is rejected
+
+	// LanesOnly says that its process serves only lanes, and so has no say in a change.
+	LanesOnly bool `json:"lanesOnly,omitempty"`
 }
 
 // Running reports whether the binding is open and has reported in time.

@@ -98,7 +98,7 @@ func (l *layer) readCanary(ctx context.Context, id string, held *store.CanaryCha
 	case k == nil || k.ID != id || k.Over:
 		s.CanaryEnded(id)
 		return nil, store.ErrCanaryEnded
-	case !rollout.Targets(k, s.ProcessID, s.Labels):
+	case s.LanesOnly.Load(), !rollout.Targets(k, s.ProcessID, s.Labels):
 		return nil, nil
 	case held != nil:
 		return held, nil

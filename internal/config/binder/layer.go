@@ -148,6 +148,7 @@ func (l *layer) Report() store.Report {
 	status := l.progress.Status(b.observerErr() != nil)
 	status.ID, status.Host, status.Closed, status.CanaryOnOld = b.id, b.host, b.closed, l.canaryOnOld
 	status.Process, status.Labels, status.TTL = s.ProcessID, s.Labels, s.Link.TTL.Milliseconds()
+	status.LanesOnly = s.LanesOnly.Load()
 	l.reports++
 	return store.Report{Config: l.config, Schema: l.schema, Seq: l.reports, Status: status}
 }

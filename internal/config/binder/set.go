@@ -40,6 +40,10 @@ type Set struct {
 
 	Rejected atomic.Uint64 // revisions
 
+	// LanesOnly says that the process serves only lanes. It is a branch build then, which
+	// must hold up nobody: it refuses no change, and takes no canary.
+	LanesOnly atomic.Bool
+
 	mu       sync.Mutex // taken after a Binding's
 	bindings map[*Binding]struct{}
 	closed   bool

@@ -15,7 +15,7 @@ func MayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
 	inEffect, silent := 0, 0
 	for _, s := range fleet.Statuses {
 		switch {
-		case s.Closed || !Targets(k, s.Process, s.Labels):
+		case s.Closed || !TargetsBinding(k, s):
 		case !s.Running(fleet.Now):
 			if s.Canary == k.ID { // it has crashed, or Redis has only just come back
 				silent++

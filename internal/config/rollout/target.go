@@ -15,6 +15,11 @@ func Targets(k *store.Canary, process string, labels map[string]string) bool {
 	return process != "" && (k.Chosen[process] || takesAll(k.Target) && hasLabels(labels, k.Target.Labels))
 }
 
+// TargetsBinding is Targets for the process that a status is from.
+func TargetsBinding(k *store.Canary, s store.Status) bool {
+	return !s.LanesOnly && Targets(k, s.Process, s.Labels)
+}
+
 func takesAll(t store.Target) bool { return t.Percent == 0 || t.Percent == 100 }
 
 func hasLabels(labels, wanted map[string]string) bool {
@@ -38,7 +43,7 @@ func Choose(fleet store.Fleet, target store.Target, earlier *store.Canary) (map[
 	}
 	wasTarget := map[string]bool{} // of each process that matches
 	for _, s := range fleet.Statuses {
-		if s.Running(fleet.Now) && s.Process != "" && hasLabels(s.Labels, target.Labels) {
+		if s.Running(fleet.Now) && s.Process != "" && !s.LanesOnly && hasLabels(s.Labels, target.Labels) {
 			wasTarget[s.Process] = earlier != nil && Targets(earlier, s.Process, s.Labels)
 		}
 	}

@@ -65,6 +65,8 @@ func (w *Wait) Revision(fleet store.Fleet, revision int64) bool {
 	target := max(revision, fleet.Restored)
 	return w.update(fleet, func(s store.Status) answer {
 		switch {
+		case s.LanesOnly:
+			return answer{unconcerned: true}
 		case !fleet.Recognizes(s):
 			return answer{}
 		case s.Rejected != 0 && s.Rejected == revision, s.Rejected != 0 && s.Rejected >= target && s.Revision < target:
@@ -79,7 +81,7 @@ func (w *Wait) Revision(fleet store.Fleet, revision int64) bool {
 func (w *Wait) Canary(fleet store.Fleet, k *store.Canary, revision int64) bool {
 	return w.update(fleet, func(s store.Status) answer {
 		switch {
-		case !Targets(k, s.Process, s.Labels):
+		case !TargetsBinding(k, s):
 			return answer{unconcerned: true, leaving: s.Canary == k.ID && s.InCanary}
 		case !reportsOn(fleet, s, k, revision):
 			return answer{expected: k.Chosen[s.Process] || s.Canary == k.ID}

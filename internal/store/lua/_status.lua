@@ -7,7 +7,7 @@ local function forgetUnused(declarations, now)
   for _, field in ipairs(redis.call('HKEYS', declarations)) do
     if string.sub(field, 1, 5) == 'used:' and (tonumber(redis.call('HGET', declarations, field)) or 0) < now - DECLARATION_KEPT then
       local schema = string.sub(field, 6)
-      redis.call('HDEL', declarations, field, 'shape:' .. schema, 'since:' .. schema)
+      redis.call('HDEL', declarations, field, 'shape:' .. schema, 'since:' .. schema, 'lane:' .. schema)
     end
   end
 end
@@ -47,6 +47,7 @@ local function report(brief, now, deadline, configs, declarations, statuses, nam
     return {'undeclared'}
   end
   redis.call('HSET', declarations, 'used:' .. schema, now)
+  if string.find(status, '"lanesOnly":true', 1, true) then redis.call('HSET', declarations, 'lane:' .. schema, now) end
   return {'ok'}
 end
 

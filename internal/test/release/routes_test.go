@@ -50,6 +50,19 @@ func TestAReleasedCallerIgnoresRoutesAndNeverReachesALane(t *testing.T) {
 	})
 }
 
+func TestAReleaseWritesAConfigThatABranchBuildBinds(t *testing.T) {
+	beside(t, func(t *testing.T, b *bed) {
+		branch, old := b.node(testbed.Steady), b.released(testbed.Steady)
+		branch.Must(rollcall.Instance{Service: "pay", Addr: "127.0.0.1:1", Lane: "ann"})
+		settings := testbed.Bind[remote.Settings](branch, "pay")
+		old.Bind("pay")
+		old.Do("Wait", remote.Request{Name: "pay", Revision: old.Set("pay", "round", "7")})
+		assert.Equal(t, 7, settings.Get().Round)
+		assert.Equal(t, "int", old.Read("pay").Entries["round"].Type)
+		logNoWarning(t, old)
+	})
+}
+
 func TestAWriteToRoutesNamesTheCallersOfTheSecondRelease(t *testing.T) {
 	beside(t, func(t *testing.T, b *bed) {
 		n, old := b.node(testbed.Steady), b.released(testbed.Steady)
