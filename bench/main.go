@@ -39,7 +39,7 @@ var parts = []part{
 	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"stall", benchStall}, {"load", benchLoad},
 	{"scale", benchScale}, {"restart", benchRestart}, {"table", benchTable}, {"rollout", benchRollout},
 	{"routed-pick", benchRoutedPick}, {"zones", benchZones}, {"route-change", benchRouteChange},
-	{"large", benchLarge},
+	{"large", benchLarge}, {"oversized", benchOversized}, {"encrypted", benchEncrypted},
 	{"console", benchConsole},
 }
 

@@ -101,6 +101,9 @@ func configRows(config ops.Config) [][]string {
 		} else if e.IsSet {
 			source = fmt.Sprint("revision ", e.Revision)
 		}
+		if e.Encrypted {
+			source += ", encrypted"
+		}
 		if e.Default != "" {
 			fallback = brief(e.Default)
 		}

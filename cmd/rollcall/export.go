@@ -56,6 +56,10 @@ func (e *exporter) encode(state rollcall.ConfigState) (string, error) {
 		if !entry.IsSet {
 			continue
 		}
+		if entry.Encrypted && !e.ops.ShowSecrets {
+			values[key] = state.Entries[key].Value // the stored text, which may go into git
+			continue
+		}
 		if !utf8.ValidString(entry.Value) {
 			return "", fmt.Errorf("key %q is not UTF-8, so a text file cannot hold it; save it with config get --raw", key)
 		}

@@ -83,16 +83,17 @@ func newRoot() *cli.Command {
 			"source <(rollcall completion bash)"),
 		Flags: append(connectionFlags(),
 			&cli.BoolFlag{Name: "json", Usage: "print JSON, for scripts"},
-			&cli.BoolFlag{Name: "show-secrets", Usage: "print secret values instead of a mask"}),
+			&cli.BoolFlag{Name: "show-secrets", Usage: "print secret values instead of a mask"},
+			&cli.StringFlag{Name: keyFileFlag, TakesFile: true, Usage: "`FILE` of private keys, to show or convert encrypted secrets"}),
 		Commands: []*cli.Command{
 			overviewCommand(), trafficCommand(), releaseCommand(),
 			servicesCommand(), instancesCommand(), callersCommand(), processesCommand(),
 			routeCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
-			doctorCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(), tokenCommand(),
+			doctorCommand(), keygenCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(), tokenCommand(),
 			{Name: "config", Usage: "show and change configs", Commands: []*cli.Command{
 				listCommand(), getCommand(), setCommand(), unsetCommand(), historyCommand(),
 				rollbackCommand(), statusCommand(), exportCommand(), importCommand(), diffCommand(), deleteCommand(),
-				canaryCommand(), promoteCommand(), abortCommand(),
+				canaryCommand(), promoteCommand(), abortCommand(), encryptCommand(), decryptCommand(),
 			}},
 		},
 		EnableShellCompletion:           true,
@@ -136,7 +137,7 @@ type session struct {
 }
 
 func newSession(cmd *cli.Command, client *rollcall.Client) *session {
-	operator := ops.Operator{Client: client, ShowSecrets: cmd.Bool("show-secrets")}
+	operator := ops.Operator{Client: client, ShowSecrets: cmd.Bool("show-secrets"), Keys: keyring(cmd)}
 	return &session{Client: client, ops: operator, cmd: cmd, args: cmd.Args().Slice()}
 }
 

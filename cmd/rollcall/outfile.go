@@ -104,6 +104,9 @@ func (o *output) watch(ctx context.Context) error {
 
 // write does nothing if the text is what it wrote last.
 func (o *output) write(state rollcall.ConfigState) (written bool, err error) {
+	if state, err = o.ops.Decrypted(o.args[0], state); err != nil {
+		return false, err
+	}
 	text, err := o.encode(state)
 	switch {
 	case err != nil || o.last != nil && text == *o.last:

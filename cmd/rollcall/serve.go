@@ -53,6 +53,9 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() {
 		return misuse(cmd, "usage: %s", cmd.FullName())
 	}
+	if cmd.IsSet(keyFileFlag) {
+		return misuse(cmd, "serve holds no private key, so it takes no --%s", keyFileFlag)
+	}
 	f := &frontend{log: slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil))}
 	defer f.close()
 	if err := f.listen(cmd); err != nil {

@@ -80,6 +80,7 @@ func (s *session) write(ctx context.Context, edit ops.Edit) error {
 	if err != nil {
 		return s.showOutcome(result, err)
 	}
+	defer s.notePlainSecrets(ctx)
 	return errors.Join(s.showOutcome(result, nil), s.awaitIfAsked(ctx, result))
 }
 

@@ -2,12 +2,16 @@
 // rollcall.Client that its API does not export, since an export is for ever.
 package inside
 
-import "github.com/rollcall/rollcall/internal/store"
+import (
+	"github.com/rollcall/rollcall/internal/config/encryption"
+	"github.com/rollcall/rollcall/internal/store"
+)
 
 // A Client is what a rollcall.Client shows to the tools.
 type Client struct {
 	Namespace string
 	Store     *store.Store
+	Keyring   *encryption.Keyring
 
 	// Drain tells who has drained an instance of a service that the client follows.
 	// It does no I/O.

@@ -116,7 +116,7 @@ func (r *reader) add(line int, key, value string) error {
 	r.file.Values[key], r.lines[key] = value, line
 	r.bytes += len(value)
 	switch {
-	case len(value) > limits.ValueBytes:
+	case !limits.ValueFits(value):
 		return errorAt(line, "key %q is too large; the limit is %d MiB for a value", key, limits.ValueBytes>>20)
 	case r.bytes > limits.ConfigBytes:
 		return errorAt(line, "the values so far are too large; the limit is %d MiB for a config", limits.ConfigBytes>>20)

@@ -24,13 +24,13 @@ type Canary struct {
 }
 
 // canaryOf masks k, which may be nil, by a state that was read no earlier than k's start.
-func (o Operator) canaryOf(k *rollcall.Canary, stable rollcall.ConfigState) *Canary {
+func (o Operator) canaryOf(config string, k *rollcall.Canary, stable rollcall.ConfigState) *Canary {
 	if k == nil {
 		return nil
 	}
 	return &Canary{
 		ID: k.ID, Target: Target(k.Target), Started: k.Started, Author: k.Change.Author, Comment: k.Change.Comment,
-		Changes: o.differences(stable, k.Change), handle: k,
+		Changes: o.differences(config, stable, k.Change), handle: k,
 	}
 }
 
@@ -45,7 +45,7 @@ func (o Operator) Canary(ctx context.Context, name string) (*Canary, error) {
 	if err != nil {
 		return nil, err
 	}
-	return o.canaryOf(k, stable), nil
+	return o.canaryOf(name, k, stable), nil
 }
 
 var errCanaryRuns = errs.New(rollcall.ErrConflict, "a canary is running already; promote or abort it first")
@@ -79,7 +79,7 @@ func (o Operator) StartCanary(ctx context.Context, req Request, target Target) (
 		sure, cancel := uninterrupted(ctx)
 		defer cancel()
 		k, err := r.config.StartCanary(sure, effective(r.before, r.change), rollcall.Target(target))
-		r.Canary = o.canaryOf(k, r.before)
+		r.Canary = o.canaryOf(r.name, k, r.before)
 		return err
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/spelling"
 )
 
@@ -80,6 +81,7 @@ type Entry struct {
 	Secret   bool   `json:"secret"`
 	Revision int64  `json:"revision"`
 
+	Encrypted bool       `json:"encrypted,omitempty"` // as it is stored
 	Inherited *Inherited `json:"inherited,omitempty"` // set by Operator.Config
 }
 
@@ -93,8 +95,12 @@ func (o Operator) Config(ctx context.Context, name string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config := o.ConfigOf(state)
-	config.Canary = o.canaryOf(running, state)
+	decrypted, err := o.Decrypted(name, state)
+	if err != nil {
+		return Config{}, err
+	}
+	config := o.ConfigOf(decrypted)
+	config.Canary = o.canaryOf(name, running, state)
 	if err := o.addInherited(ctx, name, config); err != nil {
 		return Config{}, err
 	}
@@ -115,13 +121,14 @@ func (o Operator) ConfigOf(state rollcall.ConfigState) Config {
 		Overrides: map[string][]string{}, OverridingHosts: map[string][]string{},
 	}
 	for key, e := range state.Entries {
+		e.Secret = e.Secret && key != reserved.Recipients // public keys, though marked
 		if e.IsSet || e.Value != "" {
 			e.Value = o.masked(e.Value, e.Secret)
 		}
 		if e.Default != "" {
 			e.Default = o.masked(e.Default, e.Secret)
 		}
-		config.Entries[key] = Entry{Value: e.Value, Default: e.Default, Type: e.Type, IsSet: e.IsSet, Secret: e.Secret, Revision: e.Revision}
+		config.Entries[key] = Entry{Value: e.Value, Default: e.Default, Type: e.Type, IsSet: e.IsSet, Secret: e.Secret, Revision: e.Revision, Encrypted: e.Encrypted}
 	}
 	return config
 }

@@ -15,16 +15,16 @@ type Difference struct {
 }
 
 // differences are masked, and sorted by key.
-func (o Operator) differences(before rollcall.ConfigState, change rollcall.Change) []Difference {
+func (o Operator) differences(config string, before rollcall.ConfigState, change rollcall.Change) []Difference {
 	differences, marked := []Difference{}, setOf(change.Secrets)
 	for _, key := range changedKeys(before, change) {
 		d, old := Difference{Key: key}, before.Entries[key]
 		secret := old.Secret || marked[key]
 		if old.IsSet {
-			d.Old = new(o.masked(old.Value, secret))
+			d.Old = new(o.shown(config, key, old.Value, secret))
 		}
 		if value, isSet := change.Set[key]; isSet {
-			d.New = new(o.masked(value, secret))
+			d.New = new(o.shown(config, key, value, secret))
 		}
 		differences = append(differences, d)
 	}
@@ -39,8 +39,8 @@ func changedKeys(before rollcall.ConfigState, change rollcall.Change) []string {
 // Drift returns what it would take to make a config hold values and no other
 // keys, but for the secrets and the live state that values lacks.
 func (o Operator) Drift(config string, now rollcall.ConfigState, values map[string]string) Result {
-	change := Import{Config: config, Values: values, Prune: true, KeepSecrets: true}.change(now)
-	return Result{Revision: now.Revision, Changes: o.differences(now, change)}
+	change := Import{Config: config, Values: o.asStored(config, values, now), Prune: true, KeepSecrets: true}.change(now)
+	return Result{Revision: now.Revision, Changes: o.differences(config, now, change)}
 }
 
 // effective returns change without the keys that it would leave as they are in before.

@@ -41,6 +41,7 @@ var finders = []func(Overview) []Finding{
 	Overview.unservedServices,
 	Overview.failingServices,
 	Overview.configFindings,
+	Overview.unprotectedSecrets,
 	Overview.lostValues,
 	Overview.lapsedInstances,
 	Overview.asideInstances,

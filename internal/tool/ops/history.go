@@ -31,11 +31,14 @@ func (o Operator) History(ctx context.Context, name string) ([]Revision, error) 
 	if err != nil {
 		return nil, err
 	}
+	if _, err := o.Decrypted(name, state); err != nil { // so that the lack of a key is told
+		return nil, err
+	}
 	revisions := []Revision{}
 	for _, r := range history {
 		for _, values := range []map[string]string{r.Set, r.Old} {
 			for key, value := range values {
-				values[key] = o.masked(value, state.Entries[key].Secret)
+				values[key] = o.shown(name, key, value, state.Entries[key].Secret)
 			}
 		}
 		revisions = append(revisions, Revision{
@@ -87,7 +90,8 @@ func (o Operator) ConfigAt(ctx context.Context, name string, revision int64) (Co
 			return Config{}, err
 		}
 		if back.IfVersion == state.Version { // else someone wrote between the reads
-			return o.ConfigOf(rewind(state, history, revision)), nil
+			then, err := o.Decrypted(name, rewind(state, history, revision))
+			return o.ConfigOf(then), err
 		}
 	}
 }

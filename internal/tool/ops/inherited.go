@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/store"
@@ -37,10 +38,13 @@ func (o Operator) addInherited(ctx context.Context, name string, config Config) 
 		for _, key := range keys {
 			entry, theirs := config.Entries[key], state.Entries[key]
 			secret := entry.Secret || theirs.Secret
+			if _, err := o.Decrypted(shared, rollcall.ConfigState{Entries: map[string]rollcall.Entry{key: theirs}}); err != nil {
+				return err // or the stored text would pass for the secret
+			}
 			if denied {
 				entry.Inherited = &Inherited{Config: shared, Value: Mask, Secret: true}
 			} else if theirs.IsSet {
-				entry.Inherited = &Inherited{shared, o.masked(theirs.Value, secret), theirs.Revision, secret}
+				entry.Inherited = &Inherited{shared, o.shown(shared, key, theirs.Value, secret), theirs.Revision, secret}
 			}
 			config.Entries[key] = entry
 		}

@@ -11,12 +11,16 @@ import (
 	"errors"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/encryption"
 )
 
 // An Operator acts on a client's namespace. It holds no state of its own.
 type Operator struct {
 	Client      *rollcall.Client
 	ShowSecrets bool // instead of Mask
+
+	// Keys decrypt secrets. It may be nil unless secrets are shown or converted.
+	Keys *encryption.Keyring
 }
 
 // ErrNotFound means that the namespace has no such config, canary or process.

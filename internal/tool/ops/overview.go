@@ -23,8 +23,10 @@ type Overview struct {
 type ConfigRollout struct {
 	Name     string
 	Statuses []rollcall.BindingStatus
-	Canary   *Canary  // with its ID, Target and Started only; nil if none is running
-	Lapsed   []string // the hosts of the canary's targets that have stopped reporting, sorted
+	Canary   *Canary // with its ID, Target and Started only; nil if none is running
+
+	Unprotected Unprotected // set in an Overview only
+	Lapsed      []string    // the hosts of the canary's targets that have stopped reporting, sorted
 }
 
 // Overview reads the namespace. It leaves out the instances of lanes, and takes known as EveryInstance does.
@@ -107,6 +109,9 @@ func (o Operator) ConfigRollouts(ctx context.Context) ([]ConfigRollout, error) {
 		reading.Go(func() {
 			for i := reader; i < len(names) && failures[reader] == nil; i += readers {
 				rollouts[i], failures[reader] = o.ConfigRollout(ctx, names[i])
+				if failures[reader] == nil {
+					rollouts[i].Unprotected, failures[reader] = o.Unprotected(ctx, names[i])
+				}
 			}
 		})
 	}

@@ -72,7 +72,8 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	if req.Config == rollcall.RoutesConfig {
 		change.Set = inUsualSpelling(change.Set, before)
 	}
-	r := Result{Revision: before.Revision, Changes: o.differences(before, change), name: req.Config, config: config, before: before, change: change}
+	change.Set = o.asStored(req.Config, change.Set, before)
+	r := Result{Revision: before.Revision, Changes: o.differences(req.Config, before, change), name: req.Config, config: config, before: before, change: change}
 	if req.Config == rollcall.RoutesConfig {
 		r.IgnoredBy, err = o.ignoredBy(ctx, r.Changes)
 		return r, err // routes take no canary
