@@ -64,7 +64,7 @@ const (
 	// reset keeps the user's passwords, so that the line can be run again with other rights.
 	reset = "on resetkeys resetchannels clearselectors -@all"
 	// keyless ends with what go-redis needs for a Cluster, and for its ClientName option.
-	keyless = "+eval +evalsha +time +ping +select +unsubscribe +cluster|slots +command +asking +readonly +client|setname"
+	keyless = "+eval +evalsha +time +ping +select +unsubscribe +cluster|slots +cluster|shards +command +asking +readonly +client|setname"
 	// keyed leaves out SORT, which the categories include, and which reads keys that it does not name.
 	keyed = "+@hash +@sortedset +@set +del +pexpire -sort -sort_ro"
 )
