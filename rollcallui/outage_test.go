@@ -13,6 +13,9 @@ import (
 )
 
 func TestWithRedisDownPagesSaySoAndShowWhatWasKnown(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	s := newSite(t)
 	s.bind("host-a")
 	s.process("host-b").Add("pay", "pay-1")
@@ -75,6 +78,9 @@ func TestAnOutageShowsNoValueThatHasSinceBecomeSecret(t *testing.T) {
 }
 
 func TestWithRedisDownDiscoveryGivesTheLastListOrFails(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	t.Parallel()
 	for name, fail := range map[string]func(*redistest.Proxy){
 		"refusing": (*redistest.Proxy).Cut,

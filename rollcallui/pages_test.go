@@ -132,6 +132,7 @@ func TestClearACache(t *testing.T) {
 }
 
 func TestAnOpenConfigFollowsWritesCanariesAndDeletion(t *testing.T) {
+	testbed.Slow(t)
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		s, ctx := siteOn(t, server), t.Context()
 		other := s.process("other")

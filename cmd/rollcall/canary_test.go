@@ -157,6 +157,7 @@ func TestProcessesThatRefuseAlikeShareALine(t *testing.T) {
 }
 
 func TestACanaryByLabelsIsAborted(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		_, all := newFleet(t, s)
 		sh.ok("config", "set", "app", "limit=20", "--canary", "zone=b", "--wait")
@@ -203,6 +204,7 @@ func TestOverridesAreShown(t *testing.T) {
 }
 
 func TestStepsRollAGoodChangeOut(t *testing.T) {
+	testbed.Slow(t)
 	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		_, all := newFleet(t, s)
 		r := sh.run("config", "set", "app", "limit=20", "--steps", "1%, 75%", "--bake", "1ms")

@@ -174,6 +174,7 @@ func TestControlCharactersCannotActOnTheTerminal(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, sh shell, _ *testbed.Node) {
 		const clean = "{\n  \"id\": 12345678901234567890123,\n  \"name\": \"é\",\n  \"list\": [1, 2]\n}"
 		windows := strings.ReplaceAll(clean, "\n", "\r\n") + "\r\n"

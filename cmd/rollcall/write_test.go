@@ -170,6 +170,7 @@ func (s *talkative) Validate() error {
 }
 
 func TestAKeyThatIsMarkedSecretShowsInNoOutput(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
 		testbed.Bind[talkative](n, "app")
 		sh.fails(exitFailure, `did you mean "dsn"?`, "config", "set", "app", "dsn=hunter1", "--secret", "dns")

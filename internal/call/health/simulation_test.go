@@ -172,6 +172,9 @@ func longPolls(end health.Outcome) behaviour {
 }
 
 func TestInstancesThatAreAlikeSpendUnderAThousandthOfAnHourAside(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	for name, behave := range map[string]behaviour{
 		"healthy":          healthy,
 		"a fifth fail":     sometimes(0.2, health.Failed),
@@ -235,6 +238,9 @@ func TestAFaultThatReachesAllAtOnceSetsHardlyAnyAside(t *testing.T) {
 }
 
 func TestOneSickInstanceOfThreeCostsAtMostOneCallInAHundred(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	t.Parallel()
 	calls := 0
 	for name, sick := range map[string]behaviour{

@@ -124,6 +124,7 @@ func TestASlowLinkDelaysALargeValueButDoesNotStopIt(t *testing.T) {
 }
 
 func TestALargeValueEvictsNothing(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t, "maxmemory 48mb", "maxmemory-policy allkeys-lru")
 	var fleet []*binding
@@ -167,6 +168,7 @@ func TestALargeConfigIsWrittenBack(t *testing.T) {
 }
 
 func TestRewritingAHugeConfigKeepsItsHistory(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		a, b, c := large("a", 3*mebibyte), large("b", 3*mebibyte), large("c", 3*mebibyte)
 		n := join(t, s, eventsOnly)

@@ -184,6 +184,7 @@ func TestAClientThatWasOnlyCutOffWritesNothingBack(t *testing.T) {
 }
 
 func TestAKeyWhoseDeletionMarkWasDroppedDoesNotReturn(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	operator, n := join(t, s, eventsOnly), join(t, s, steady)

@@ -125,6 +125,7 @@ func TestABindingSaysWhyItCannotRead(t *testing.T) {
 }
 
 func TestAWriteBackHasFewArgumentsWhateverTheSize(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, steady)
 		want := map[string]string{}

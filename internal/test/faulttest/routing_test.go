@@ -26,6 +26,7 @@ func getsInvalidationsOneByOne(t *testing.T, sender, follower *testbed.Node) {
 }
 
 func TestAClusterClientThatReadsFromReplicasBehavesAsOnTheMaster(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	user, forCluster := documentedUser(t)
 	c := redistest.StartCluster(t, user+forCluster)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestNamespacesSpreadAFleetOverAClustersShards(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	user, forCluster := documentedUser(t)
 	c := redistest.StartCluster(t, user+forCluster)

@@ -226,6 +226,7 @@ func TestSentinel(t *testing.T) {
 }
 
 func TestClusterIsExaminedAtTheNamespacesMaster(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	c := redistest.StartCluster(t)
 	rules, forCluster := documentedRules(t)
