@@ -20,21 +20,18 @@ func historyCommand() *cli.Command {
 		Description: examples("rollcall config history checkout", "rollcall config history checkout --key timeout --since 24h"),
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "key", Usage: "only the changes to `KEY` (a TLS --key goes before \"config\")"},
-			&cli.StringFlag{Name: "since", Usage: "only the changes since `WHEN`: 90m, 7d, 2030-01-31 (UTC) or 2030-01-31T08:00:00+08:00"},
+			sinceFlag(),
 		},
 		Action: onConfig(1, 1, func(ctx context.Context, s *session) error {
-			filter := ops.Filter{Keys: s.cmd.StringSlice("key")}
-			if s.cmd.IsSet("since") {
-				var ok bool
-				if filter.Since, ok = parseSince(s.cmd.String("since"), time.Now()); !ok {
-					return misuse(s.cmd, "--since takes an age such as 90m or 7d, a date such as 2030-01-31, or a time with its zone")
-				}
+			since, err := s.since()
+			if err != nil {
+				return err
 			}
 			history, err := s.ops.History(ctx, s.args[0])
 			if err != nil {
 				return err
 			}
-			history = filter.Apply(history)
+			history = ops.Filter{Keys: s.cmd.StringSlice("key"), Since: since}.Apply(history)
 			rows := [][]string{{"REVISION", "TIME", "AUTHOR", "CHANGE", "COMMENT"}}
 			for _, r := range history {
 				cells := []string{strconv.FormatInt(r.Number, 10), timestamp(r.Time), r.Author, "", r.Comment}
@@ -43,6 +40,22 @@ func historyCommand() *cli.Command {
 			return s.show(history, rows...)
 		}),
 	}
+}
+
+func sinceFlag() cli.Flag {
+	return &cli.StringFlag{Name: "since", Usage: "only the changes since `WHEN`: 90m, 7d, 2030-01-31 (UTC) or 2030-01-31T08:00:00+08:00"}
+}
+
+// since returns the zero time without --since.
+func (s *session) since() (time.Time, error) {
+	if !s.cmd.IsSet("since") {
+		return time.Time{}, nil
+	}
+	since, ok := parseSince(s.cmd.String("since"), time.Now())
+	if !ok {
+		return since, misuse(s.cmd, "--since takes an age such as 90m or 7d, a date such as 2030-01-31, or a time with its zone")
+	}
+	return since, nil
 }
 
 // describeRevision returns a line for each changed key.

@@ -18,6 +18,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/audit"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -89,7 +90,7 @@ func newRoot() *cli.Command {
 			overviewCommand(), trafficCommand(), releaseCommand(),
 			servicesCommand(), instancesCommand(), callersCommand(), processesCommand(),
 			routeCommand(), drainCommand(true), drainCommand(false), invalidateCommand(),
-			doctorCommand(), keygenCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(), tokenCommand(),
+			eventsCommand(), doctorCommand(), keygenCommand(), aclCommand(), snapshotCommand(), restoreCommand(), registerCommand(), serveCommand(), tokenCommand(),
 			{Name: "config", Usage: "show and change configs", Commands: []*cli.Command{
 				listCommand(), getCommand(), setCommand(), unsetCommand(), historyCommand(),
 				rollbackCommand(), statusCommand(), exportCommand(), importCommand(), diffCommand(), deleteCommand(),
@@ -160,6 +161,7 @@ func action(least, most int, do func(context.Context, *session) error) cli.Actio
 			return err
 		}
 		defer disconnect()
-		return do(ctx, newSession(cmd, client))
+		s := newSession(cmd, client)
+		return do(audit.WithAuthor(ctx, s.author()), s)
 	}
 }
