@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/miekg/dns"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -197,6 +198,21 @@ func TestHAProxyReachesEachInstanceOnOneIPAndNoneThatIsDrained(t *testing.T) {
 	})
 	startBackend(t, n, "127.0.0.1:0", rollcall.Instance{ID: "e"})
 	callerOf(t, c.addr).reaches("e")
+}
+
+func TestHAProxyKeepsItsListWhileDNSHasNone(t *testing.T) {
+	t.Parallel()
+	program(t, "haproxy")
+	r := redistest.Mini(t)
+	startBackend(t, testbed.Join(t, r, testbed.Steady), "127.0.0.1:0", rollcall.Instance{ID: "a"})
+	first := startServe(t, r.Addr)
+	c := callerOf(t, startHAProxy(t, first.DNS))
+
+	first.stop()
+	require.Equal(t, dns.RcodeServerFailure, startServe(t, freeAddr(t), "--dns", first.DNS).lookUp("pay").Rcode, "it has started without Redis")
+	for range 40 { // a call every 5 ms or less often, so for longer than HAProxy takes to drop a list
+		c.tally()
+	}
 }
 
 func TestHAProxyFollowsARollingRestartBySRV(t *testing.T) {

@@ -61,6 +61,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	hash := HashOf(token).String()
 	for text, cause := range map[string]string{
 		"# nothing":                      "it has no keys",
+		"```yaml\nusers:\n```":           "a Markdown code fence",
 		"- ann":                          "line 1: the file must be a mapping",
 		"user:\n  ann: {}":               "line 1: the file may have only users and teams",
 		"users:\nann: {}":                "line 2: the file may have only users and teams; check the spelling and the indentation",

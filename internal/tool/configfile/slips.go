@@ -19,6 +19,8 @@ const (
 	whiteSpace = " \t\r\n"
 )
 
+func isFenced(text string) bool { return strings.HasPrefix(strings.TrimLeft(text, whiteSpace), "```") }
+
 func hasOddSpaceAtAnEnd(key string) bool { return strings.Trim(key, oddSpaces) != key }
 
 type slip struct {

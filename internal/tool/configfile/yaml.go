@@ -18,6 +18,9 @@ import (
 // ParseYAML returns the root of a file's one document. It refuses repeated keys, unknown
 // tags and whatever would take long to read, and names the common slips of typing.
 func ParseYAML(text string) (*yaml.Node, error) {
+	if isFenced(text) {
+		return nil, errors.New(codeFence)
+	}
 	if err := checkYAMLSize(text); err != nil {
 		return nil, err
 	}
