@@ -45,6 +45,7 @@ type attempt[E any] struct {
 	call   *call[E]
 	peer   *peer
 	body   httpbody.Body
+	out    *http.Request
 	report health.Attempt[E]
 	began  time.Duration
 	ctx    context.Context
@@ -85,10 +86,11 @@ func (a *attempt[E]) begin(c *call[E], target Target[E], body httpbody.Body, kin
 	}
 	// A context that can be cancelled costs five allocations, which a plain POST is spared.
 	a.ctx, a.cancel = c.ctx, noCancel
-	if replayable(c.req) || c.deadline != 0 || c.route.TryTimeout != 0 {
+	if c.replayable || c.deadline != 0 || c.route.TryTimeout != 0 {
 		a.ctx, a.cancel = context.WithCancelCause(c.ctx)
 	}
 	a.clock = startClock(c.route, c.deadline, now, a.cancel)
+	a.out = a.request() // not in send, which for a loser may run after the caller has its request back
 }
 
 func noCancel(error) {}
@@ -98,7 +100,7 @@ var errMisdirected = errs.New(errs.ErrUnreachable, "its address now belongs to a
 // send returns at the headers of the response, or with an error.
 func (a *attempt[E]) send() {
 	tooLate := a.call.gaveUp() != nil
-	resp, err := a.call.base.RoundTrip(a.request())
+	resp, err := a.call.base.RoundTrip(a.out)
 	if timeout := a.clock.stop(); timeout != nil && err == nil {
 		// The response came as the time ran out, so its body is being cancelled.
 		a.cancel(timeout)
@@ -116,7 +118,7 @@ func (a *attempt[E]) send() {
 	answer := a.peer.answered(resp)
 	misdirected := answer == proof.Misdirected && resp.StatusCode == http.StatusMisdirectedRequest
 	if a.wantsProof || misdirected {
-		a.peer.weigh(answer, resp.StatusCode, a.call.base, a.call.req)
+		a.peer.weigh(answer, resp.StatusCode, a.call.base, a.out)
 	}
 	if misdirected {
 		closeBody(resp)
@@ -191,7 +193,7 @@ func (a *attempt[E]) fail(err error, neverLeft bool) {
 	connected := a.sends.Load() > 0
 	unreachable := health.IsUnreachable(err) || a.asked.Load() && !connected
 	result := retry.Broken
-	if unreachable && (!connected || !replayable(a.call.req)) {
+	if unreachable && (!connected || !a.call.replayable) {
 		result = retry.NotRun
 	}
 

@@ -51,11 +51,12 @@ type Request struct {
 // A call is one request, with all its attempts. Those read the first group of fields
 // and take sends from the plan. The rest belongs to the caller's goroutine.
 type call[E any] struct {
-	ctx     context.Context // the request's, with its lane
-	req     *http.Request
-	baggage *string
-	base    http.RoundTripper
-	service *Service
+	ctx        context.Context // the request's, with its lane
+	req        *http.Request
+	baggage    *string
+	base       http.RoundTripper
+	service    *Service
+	replayable bool
 
 	plan     retry.Plan
 	pool     Pool[E]
@@ -94,7 +95,7 @@ func (c *call[E]) begin(base *Base) error {
 	if err != nil {
 		return err
 	}
-	c.base = base.roundTripper(c.req.URL)
+	c.base, c.replayable = base.roundTripper(c.req.URL), replayable(c.req)
 	c.followRoute(now)
 	c.plan.Begin()
 	c.start(&c.first, target, c.body.First(), First, now)

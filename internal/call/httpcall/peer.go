@@ -1,7 +1,6 @@
 package httpcall
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -94,7 +93,7 @@ func (p *peer) weigh(answer string, code int, base http.RoundTripper, req *http.
 	switch {
 	case answer == proof.Proven:
 		if p.prober.Load() == nil {
-			p.prober.Store(&prober{base, req.URL.Scheme, cmp.Or(req.Host, req.URL.Host)})
+			p.prober.Store(&prober{base, req.URL.Scheme, req.Host})
 		}
 		p.provenAt.Store(int64(health.Now()))
 	case code != http.StatusSwitchingProtocols: // whose headers the application writes by itself

@@ -34,7 +34,7 @@ func (a *attempt[E]) gotConn(info httptrace.GotConnInfo) {
 	switch {
 	case sends == 0:
 		a.sends.Add(1)
-	case !replayable(a.call.req), a.isHTTP2(info.Conn):
+	case !a.call.replayable, a.isHTTP2(info.Conn):
 		// net/http repeats these when the server has not taken them. Other calls share an HTTP/2 connection.
 	case info.IdleTime > health.Now()-a.began:
 		// It was idle when the last one broke, and may be as dead, as when a NAT has
