@@ -41,7 +41,9 @@ func TestWhatFollowsAnAttempt(t *testing.T) {
 
 func TestReplaysAndHedgesShareTheThreeSends(t *testing.T) {
 	p := Plan{Repeatable: true}
-	assert.True(t, p.Begin() && p.Begin() && p.TakeSend())
+	assert.True(t, p.Begin(), "the first attempt")
+	assert.True(t, p.Begin(), "its hedge")
+	assert.True(t, p.TakeSend(), "a replay")
 	assert.False(t, p.TakeSend())
 	assert.Equal(t, Stop, p.After(Broken))
 }
