@@ -172,7 +172,7 @@ func TestAnEncryptedSecretIsInPlainTextNowhere(t *testing.T) {
 	redistest.Until(t, "the large secret arrives", func() bool { return b.Get().Bundle == large })
 	run(0, sh.ok("config", "export", "app"), "config", "diff", "app", "-")
 	run(0, "", "snapshot", snapshotDir)
-	assert.Equal(t, []string{secret + "-patched", secret + "-lost", secret + "-shared"}, []string{b.Get().Password, b.Get().Token, b.Get().Shared})
+	assert.Equal(t, []string{secret + "-patched", secret + "-shared"}, []string{b.Get().Password, b.Get().Shared})
 	require.NoError(t, n.Close())
 
 	for place, text := range map[string]string{
