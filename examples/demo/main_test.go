@@ -65,6 +65,9 @@ func TestDemoOnItsOwn(t *testing.T) {
 }
 
 func TestDemoTwiceOnRealRedis(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	t.Parallel()
 	url := "redis://" + redistest.Real(t).Addr
 	check(t, url)
@@ -72,6 +75,9 @@ func TestDemoTwiceOnRealRedis(t *testing.T) {
 }
 
 func TestDemoRightAfterAnInterruptedRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; run without -short")
+	}
 	t.Parallel()
 	url := "redis://" + redistest.Mini(t).Addr
 	require.NoError(t, demoredis.Run(url, io.Discard, func(ctx context.Context, r *demoredis.Redis, _ io.Writer) error {
