@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/encryption"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -63,6 +65,7 @@ type configView struct {
 	Revision int64
 	IsNew    bool
 	IsRoutes bool
+	Encrypts bool // its secrets are to be stored encrypted
 	Declared bool // some binding says which keys there are
 	Keys     listing[keyRow]
 
@@ -78,8 +81,9 @@ type configView struct {
 type keyRow struct {
 	Key string
 	ops.Entry
-	OnCanary   bool
-	Overridden int // in so many processes
+	OnCanary     bool
+	IsRecipients bool // the key that rollcall config encrypt keeps
+	Overridden   int  // in so many processes
 }
 
 var errNoName = failure(http.StatusBadRequest, "a config needs a name that is more than spaces")
@@ -99,6 +103,8 @@ func configPage(v *visit) (any, error) {
 	r, _ := look(v, &v.rollouts, name) // in an outage, the keys alone are worth showing
 	view.Revision, view.Rollout, view.Canary = config.Revision, summary(r), config.Canary
 
+	view.Encrypts = encrypts(config)
+
 	onCanary := map[string]bool{}
 	if config.Canary != nil {
 		for _, change := range config.Canary.Changes {
@@ -109,7 +115,7 @@ func configPage(v *visit) (any, error) {
 	}
 	var rows []keyRow
 	for _, key := range slices.Sorted(maps.Keys(config.Entries)) {
-		rows = append(rows, keyRow{key, config.Entries[key].InEffect(), onCanary[key], len(config.Overrides[key])})
+		rows = append(rows, keyRow{key, config.Entries[key].InEffect(), onCanary[key], key == reserved.Recipients, len(config.Overrides[key])})
 		view.Declared = view.Declared || config.Entries[key].Type != ""
 	}
 	view.Keys = paginate(search(rows, v.query, func(k keyRow) string { return k.Key }), v.query, keysPerPage)
@@ -127,6 +133,11 @@ func configPage(v *visit) (any, error) {
 		view.Draft = v.draftOf(name, config, back)
 	}
 	return view, nil
+}
+
+func encrypts(config ops.Config) bool {
+	recipients, _ := encryption.ParseRecipients(config.Entries[reserved.Recipients].Value) // without any, it does not
+	return len(recipients) > 0
 }
 
 // concern is higher for a status that an operator should see sooner.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/fields"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -51,8 +52,11 @@ func (v *visit) draftOf(name string, config ops.Config, back string) *draft {
 		f := fieldOf(key, config.Entries[key].InEffect())
 		if name == rollcall.RoutesConfig && !f.Secret {
 			f = routeFieldOf(key, f.Entry)
+		} else if f.Secret && encrypts(config) {
+			f.Hint += " A new one is encrypted before it goes to Redis."
 		}
-		f.ReadOnly = !v.who.MayWriteKey(name, key)
+		// Other recipients need every secret converted, which takes a private key, and the console has none.
+		f.ReadOnly = !v.who.MayWriteKey(name, key) || key == reserved.Recipients
 		d.Fields = append(d.Fields, f)
 	}
 	if len(d.Fields) == 0 && d.Rollback == "" {

@@ -110,10 +110,11 @@ func TestPagesOfferOnlyWhatTheUserMayWrite(t *testing.T) {
 		s.console.Set(name, "a", "2")
 	}
 	for page, offer := range map[string]string{
-		"/service?name=":      `action="drain"`,
-		"/config?name=":       ">Edit<",
-		"/config?key=a&name=": ">Review<",
-		"/history?name=":      "rollback=",
+		"/service?name=":          `action="drain"`,
+		"/service?sort=age&name=": `title="Edit retries"`,
+		"/config?name=":           ">Edit<",
+		"/config?key=a&name=":     ">Review<",
+		"/history?name=":          "rollback=",
 	} {
 		assert.Contains(t, s.get(page+"orders").body, offer, page)
 		assert.NotContains(t, s.get(page+"pay").body, offer, page)
