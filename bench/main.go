@@ -33,7 +33,7 @@ func (p part) String() string { return p.name }
 
 var parts = []part{
 	{"pick", benchPick}, {"begin", benchBegin}, {"hash", benchHash}, {"get", benchGet},
-	{"sick", benchSick}, {"judge", benchJudge}, {"traffic", benchTraffic}, {"transport", benchTransport}, {"grpc", benchGRPC},
+	{"sick", benchSick}, {"failing", benchFailing}, {"judge", benchJudge}, {"traffic", benchTraffic}, {"transport", benchTransport}, {"grpc", benchGRPC},
 	{"hedge", benchHedge}, {"retry", benchRetry}, {"split", benchSplit},
 	{"release", benchRelease}, {"write", benchWrite}, {"spread", benchSpread}, {"register", benchRegister},
 	{"processes", benchProcesses}, {"growth", benchGrowth}, {"outage", benchOutage}, {"stall", benchStall}, {"load", benchLoad},
