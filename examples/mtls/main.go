@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 
@@ -65,14 +65,24 @@ func start(r *demoredis.Redis, ca *authority, service string) (*process, error) 
 
 // servePay registers as pay, whatever its certificate says.
 func (p *process) servePay(ctx context.Context) (stop func(), err error) {
-	server := httptest.NewUnstartedServer(p.rc.Handler(onlyFrom("orders", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	charge := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		p.charges.Add(1)
 		_, _ = fmt.Fprint(w, "charged")
-	}))))
-	server.TLS, server.Config.ErrorLog = p.tls, log.New(io.Discard, "", 0) // handshakes fail on purpose here
-	server.StartTLS()
-	_, err = p.rc.Register(ctx, rollcall.Instance{Service: "pay", Addr: server.Listener.Addr().String()})
-	return server.Close, err
+	})
+	server := &http.Server{
+		Handler:   p.rc.Handler(onlyFrom("orders", charge)),
+		TLSConfig: p.tls.Clone(),              // the server adds HTTP/2 to it
+		ErrorLog:  log.New(io.Discard, "", 0), // handshakes fail on purpose here
+	}
+	go func() { _ = server.ServeTLS(listener, "", "") }() // until Close
+	if _, err := p.rc.Register(ctx, rollcall.Instance{Service: "pay", Addr: listener.Addr().String()}); err != nil {
+		return nil, errors.Join(err, server.Close())
+	}
+	return func() { _ = server.Close() }, nil
 }
 
 func (p *process) charge() (answer string, err error) {
@@ -97,10 +107,10 @@ func run(ctx context.Context, r *demoredis.Redis, out io.Writer) error {
 	}
 	for _, service := range []string{"pay", "blog"} {
 		stop, err := processes[service].servePay(ctx)
-		defer stop()
 		if err != nil {
 			return err
 		}
+		defer stop()
 	}
 
 	say := log.New(out, "", 0)

@@ -72,7 +72,7 @@ type File struct {
 
 // Read takes text in UTF-8, with its final line breaks: in YAML they can be part of a value.
 func Read(text string, format Format, opts Options) (File, error) {
-	if strings.HasPrefix(strings.TrimLeft(text, whiteSpace), "```") {
+	if isFenced(text) {
 		return File{}, errors.New(codeFence)
 	}
 	r := &reader{
