@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
@@ -89,4 +91,43 @@ func TestStatusNamesTheValuesThatOnlyProcessesHave(t *testing.T) {
 	redistest.Until(t, "the loss is reported", reports)
 	admin.ok("config", "set", "orders", "limit=20")
 	redistest.Until(t, "the report ends", func() bool { return !reports() })
+}
+
+func TestEncryptionRoutesAndTheRecordWorkUnderTheRights(t *testing.T) {
+	t.Parallel()
+	testbed.Slow(t)
+	s, dir := redistest.Real(t), t.TempDir()
+	s.NeedsSelectors()
+	admin, keyFile := shell{t: t, url: "redis://" + s.Addr}, filepath.Join(dir, "orders.key")
+	pipeline := asUser(admin, s, "orders-ci", "--write", "orders", "--routes")
+	opts, err := redis.ParseURL(asUser(admin, s, "orders", "--bind", "orders").url)
+	require.NoError(t, err)
+	public := strings.TrimSpace(admin.ok("keygen", keyFile))
+
+	pipeline.ok("config", "set", "orders", "table=first", "--secret", "table")
+	withKey := testbed.Steady
+	withKey.DecryptionKeyFile = keyFile
+	service := testbed.On(t, redis.NewClient(opts), withKey)
+	binding := testbed.Bind[podSettings](service, "orders")
+	pipeline.ok("config", "encrypt", "orders", "--to", public)
+	pipeline.ok("config", "set", "orders", "table=second", "--wait")
+	assert.Equal(t, "second", binding.Get().Table)
+	assert.NotContains(t, s.Do("HGETALL", "rollcall:{default}:config:orders").String(), "second")
+
+	service.Must(rollcall.Instance{Service: "pay", Addr: "127.0.0.1:1"})
+	_, err = service.Pick(t.Context(), "pay")
+	require.NoError(t, err)
+	pipeline.ok("route", "pay", "timeout=2s", "--wait")
+	assert.Regexp(t, `(?s)orders.*table.*pay\.timeout`, pipeline.ok("events"))
+	assert.NotRegexp(t, `object[ :]rollcall`, s.Do("ACL", "LOG").String())
+
+	saved := filepath.Join(dir, "snapshot")
+	admin.ok("snapshot", saved)
+	s.Do("FLUSHALL")
+	service.Logs("may not write them back")
+	assert.Equal(t, "second", binding.Get().Table)
+	admin.ok("restore", saved)
+	pipeline.ok("config", "set", "orders", "table=third", "--wait")
+	redistest.Until(t, "the service has the secret", func() bool { return binding.Get().Table == "third" })
+	assert.NotContains(t, s.Do("HGETALL", "rollcall:{default}:config:orders").String(), "third", "the restored config is still encrypted")
 }

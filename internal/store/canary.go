@@ -65,7 +65,7 @@ type CanaryChange struct {
 // know of no canary.
 func (k *CanaryChange) SupersededIn(config *model.Config) bool {
 	for key, write := range k.base {
-		if config.Values[key].Write.ID() != write.ID() {
+		if config.WriteInRedis(key).ID() != write.ID() {
 			return true
 		}
 	}

@@ -14,10 +14,7 @@ func (m *localCopy) keepInMemory(ctx context.Context, local, remote *model.Confi
 	if err != nil {
 		return nil, err
 	}
-	kept := merge.InMemory()
-	// At the start, remote may be the result for another saved copy.
-	kept.Lacking = slices.Compact(slices.Sorted(slices.Values(slices.Concat(kept.Lacking, remote.Lacking))))
-	return kept, nil
+	return merge.InMemory(), nil
 }
 
 // keysNamed is how many lacking keys of a config a log line or a process's record names.

@@ -28,6 +28,7 @@ type Config struct {
 
 	// Lacking are the keys whose values Redis has lost, and that this client may not write back.
 	Lacking []string
+	inRedis map[string]Write // the last writes that Redis has, where they are not those of Values
 
 	marked   map[string]bool // the keys that the hash marks as secret
 	declared map[string]bool // those that are secret by a schema alone
@@ -125,6 +126,7 @@ func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder
 	inOrder = true
 	next, write := *c, Write(strings.Clone(change[0]))
 	next.Version, next.Values = version, maps.Clone(c.Values)
+	next.inRedis = maps.Clone(c.inRedis)
 	if written := time.UnixMicro(write.micros()); written.After(c.Confirmed) {
 		next.Confirmed = written
 	}
@@ -142,11 +144,21 @@ func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder
 			return nil, false
 		}
 		next.Values[key] = value
+		delete(next.inRedis, key)
 	}
 	if revision := write.Revision(); revision != c.Revision {
 		next.Revision, next.Tag = revision, version.Token
 	}
 	return &next, inOrder
+}
+
+// WriteInRedis returns the last write to key that Redis has. It is that of Values,
+// unless Redis has lost a later one that this client may not write back.
+func (c *Config) WriteInRedis(key string) Write {
+	if write, differs := c.inRedis[key]; differs {
+		return write
+	}
+	return c.Values[key].Write
 }
 
 // Exists reports whether the config was ever created, and has not been removed.

@@ -144,6 +144,12 @@ func (m *Merge) Lacking() []string {
 func (m *Merge) InMemory() *Config {
 	kept := *m.merged
 	kept.Revision, kept.origin = m.remote.Revision, cmp.Or(kept.origin, m.local.origin)
-	kept.Lacking = m.Lacking()
+	// The remote may itself be kept in memory, when a client starts from several saved copies.
+	kept.Lacking = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Lacking(), m.remote.Lacking))))
+	kept.inRedis = map[string]Write{}
+	maps.Copy(kept.inRedis, m.remote.inRedis)
+	for _, key := range m.changed {
+		kept.inRedis[key] = m.remote.WriteInRedis(key)
+	}
 	return &kept
 }

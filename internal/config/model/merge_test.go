@@ -224,3 +224,23 @@ func TestATombstoneWithoutAWriteStillWinsByItsTime(t *testing.T) {
 	merged := NewMerge(configOf(t, hashOf("E", 1, "a=1@1/10")), remote, nil).WriteBack("NEW").Result
 	assert.Empty(t, merged.Texts())
 }
+
+func TestAMergeInMemoryHasTheLaterValuesUnderRedissRevision(t *testing.T) {
+	local, remote := configOf(t, hashOf("E", 7, "a=1@6/10 b=1@7/20 c@7/20")), configOf(t, hashOf("F", 1, "b=2@1/30"))
+	kept := NewMerge(local, remote, nil).InMemory()
+	assert.Equal(t, "a=1 b=2", wordsOf(kept.Texts()))
+	assert.Equal(t, []any{remote.Version, remote.Revision, remote.Tag}, []any{kept.Version, kept.Revision, kept.Tag})
+	assert.Equal(t, []string{"a"}, kept.Lacking)
+	for _, key := range []string{"a", "b", "c"} {
+		assert.Equal(t, remote.Values[key].Write, kept.WriteInRedis(key), key)
+	}
+	version, event := wire.Version{Epoch: "F", Counter: 3, Token: "T"}, []string{"3 50 T", "set", "c", "1"}
+	next, _ := kept.Next(version, event)
+	assert.Nil(t, next, "it needs a snapshot")
+
+	kept = NewMerge(kept, configOf(t, hashOf("F", 2, "a=1@2/40 b=2@1/30")), nil).InMemory()
+	assert.Empty(t, kept.Lacking)
+	next, _ = kept.Next(version, event)
+	assert.Equal(t, Write("3 50 T"), next.WriteInRedis("c"))
+	assert.Empty(t, kept.WriteInRedis("c"), "a copy never changes")
+}

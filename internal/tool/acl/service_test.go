@@ -189,6 +189,13 @@ func TestAServiceKeepsWhatRedisLosesAndTakesLaterWrites(t *testing.T) {
 		assert.Equal(t, settings{Limit: 40, Region: "eu", Password: "hunter2"}, *s.binding.Get())
 		assert.ErrorIs(t, errOf(s.orders.Check(t.Context(), rollcall.Change{Set: map[string]string{"limit": "-1"}})), rollcall.ErrRejected)
 		assert.NoError(t, s.binding.Err())
+
+		canary, err := s.orders.StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"password": "on trial"}}, rollcall.Target{Percent: 100})
+		require.NoError(t, err)
+		s.sets("limit", "50")
+		redistest.Until(t, "a canary on a key that Redis lacks goes on", func() bool { return s.binding.Get().Password == "on trial" })
+		require.NoError(t, errOf(canary.Promote(t.Context())))
+		s.lacks()
 	})
 }
 
