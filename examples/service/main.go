@@ -1,7 +1,8 @@
 // Command service is a main() to copy: live settings, registration, and a
 // shutdown that fails no call. It uses the Redis in REDIS_URL or on localhost, and
 // listens on ADDR. Once it has run, it can start without Redis, from what it keeps
-// in STATE_DIR.
+// in STATE_DIR. VERSION names the build, for a release, and KEY_FILE has the key for
+// encrypted secrets.
 package main
 
 import (
@@ -55,6 +56,8 @@ func run() error {
 	rc, err := rollcall.New(rdb, rollcall.Options{
 		Namespace: os.Getenv("ROLLCALL_NAMESPACE"),
 		StateDir:  cmp.Or(os.Getenv("STATE_DIR"), "rollcall-state"), // on a disk that outlasts the process
+
+		DecryptionKeyFile: os.Getenv("KEY_FILE"),
 	})
 	if err != nil {
 		return err
@@ -82,7 +85,10 @@ func run() error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(ln) }()
 
-	reg, err := rc.Register(ctx, rollcall.Instance{Service: "checkout", Addr: ln.Addr().String()})
+	reg, err := rc.Register(ctx, rollcall.Instance{
+		Service: "checkout", Addr: ln.Addr().String(),
+		Metadata: map[string]string{"version": cmp.Or(os.Getenv("VERSION"), "v1")},
+	})
 	if err != nil {
 		return err
 	}

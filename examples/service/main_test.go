@@ -22,6 +22,8 @@ func TestItServesItsSettingsAndDrainsOnASignal(t *testing.T) {
 	t.Setenv("REDIS_URL", "redis://"+s.Addr)
 	t.Setenv("ROLLCALL_NAMESPACE", "")
 	t.Setenv("ADDR", "")
+	t.Setenv("VERSION", "v2")
+	t.Setenv("KEY_FILE", "")
 	t.Setenv("STATE_DIR", t.TempDir())
 	var logged testbed.Buffer
 	log.SetOutput(io.MultiWriter(os.Stderr, &logged))
@@ -33,6 +35,7 @@ func TestItServesItsSettingsAndDrainsOnASignal(t *testing.T) {
 
 	n := testbed.Join(t, s, testbed.Steady)
 	redistest.Until(t, "it is listed", func() bool { return len(n.List("checkout")) == 1 })
+	assert.Equal(t, "v2", n.List("checkout")[0].Metadata["version"])
 	require.NoError(t, n.Config("checkout").Wait(t.Context(), n.Set("checkout", "downgrade", "on")))
 
 	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
