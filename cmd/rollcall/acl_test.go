@@ -40,7 +40,7 @@ func TestTheCommandKeepsToTheRightsThatACLPrints(t *testing.T) {
 	pipeline.ok("config", "set", "rollcall.routes", "pay.timeout=2s")
 	pipeline.fails(exitFailure, "NOPERM", "config", "set", "billing", "a=2")
 	assert.Contains(t, pipeline.ok("doctor"), "may change 1 (orders), only read none, and not read 2 (billing, company). It may change the routes")
-	assert.Contains(t, pipeline.ok("config", "list"), "orders")
+	assert.Contains(t, pipeline.ok("status"), "2 configs that this Redis user may not read")
 
 	service := asUser(admin, s, "orders", "--bind", "orders*", "--bind", "company")
 	assert.Contains(t, service.ok("config", "get", "company"), "a")

@@ -50,13 +50,16 @@ func explain(err error) error {
 		return fmt.Errorf("%w: %w", ErrChannelDenied, serverError(found[2]))
 	case found != nil:
 		return fmt.Errorf("PUBLISH failed: %w", serverError(found[2]))
-	case deniedByACL.MatchString(err.Error()):
+	case Denied(err):
 		return fmt.Errorf("the Redis user has no permission (NOPERM) for this; rollcall doctor says what it may do: %w", err)
 	case Full(err):
 		return fmt.Errorf("the Redis server is at its maxmemory limit: %w", err)
 	}
 	return err
 }
+
+// Denied reports whether err says that the Redis user lacks a right.
+func Denied(err error) bool { return Refused(err) && deniedByACL.MatchString(err.Error()) }
 
 // Full reports whether err says that Redis is at its maxmemory limit.
 func Full(err error) bool { return Refused(err) && strings.Contains(err.Error(), "OOM command") }

@@ -47,6 +47,7 @@ var finders = []func(Overview) []Finding{
 	Overview.asideInstances,
 	Overview.routeProblems,
 	Overview.unreportedCalls,
+	Overview.deniedConfigs,
 }
 
 func (v Overview) findings() []Finding {

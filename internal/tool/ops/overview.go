@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // An Overview is a namespace at one moment, with all that is wrong in it. It holds no value of a config.
@@ -27,6 +28,7 @@ type ConfigRollout struct {
 
 	Unprotected Unprotected // set in an Overview only
 	Lapsed      []string    // the hosts of the canary's targets that have stopped reporting, sorted
+	Denied      bool        // the Redis user may not read it, so only Name is set
 }
 
 // Overview reads the namespace. It leaves out the instances of lanes, and takes known as EveryInstance does.
@@ -111,6 +113,8 @@ func (o Operator) ConfigRollouts(ctx context.Context) ([]ConfigRollout, error) {
 				rollouts[i], failures[reader] = o.ConfigRollout(ctx, names[i])
 				if failures[reader] == nil {
 					rollouts[i].Unprotected, failures[reader] = o.Unprotected(ctx, names[i])
+				} else if store.Denied(failures[reader]) {
+					rollouts[i], failures[reader] = ConfigRollout{Name: names[i], Denied: true}, nil
 				}
 			}
 		})

@@ -23,3 +23,17 @@ func (v Overview) lostValues() (found []Finding) {
 	}
 	return found
 }
+
+func (v Overview) deniedConfigs() []Finding {
+	denied := 0
+	for _, c := range v.Configs {
+		if c.Denied {
+			denied++
+		}
+	}
+	if denied == 0 {
+		return nil
+	}
+	text := fmt.Sprintf("trouble would not show for %s that this Redis user may not read", count(denied, "config", "configs"))
+	return []Finding{{Severity: Note, Kind: "unread", Text: text}}
+}
