@@ -51,7 +51,8 @@ func TestABadBuildIsWithdrawnAndAGoodOneReleased(t *testing.T) {
 		require.NoError(t, err)
 		before := len(out.String())
 		for _, text := range step.outcome {
-			redistest.Until(t, "it prints "+text, func() bool { return strings.Contains(out.String()[before:], text) })
+			// A step waits for enough calls, and a busy machine makes few.
+			require.Eventually(t, func() bool { return strings.Contains(out.String()[before:], text) }, 5*redistest.Patience, 50*time.Millisecond, "no %q in: %s", text, out)
 		}
 	}
 }

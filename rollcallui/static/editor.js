@@ -121,7 +121,10 @@ export function mountEditor(editor) {
     if (at < 0) status.value = `“${value}” is not in the text`;
     else select(text, at, value.length);
   });
-  showFrom(area.value, 0);
+  const text = area.value;
+  area.value = "";
+  editor.classList.add("mounted");
+  showFrom(text, 0);
 }
 
 // nextBreak returns a place near at where a part may begin: after a line or, in a very long one, after a comma.
