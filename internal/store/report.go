@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/model"
 )
 
-// A Report renews a shape's declaration and, if its Status has an ID, that status.
+// A Report renews a schema's declaration and, if its Status has an ID, that status.
 type Report struct {
 	Config  string
 	Schema  model.Schema
