@@ -1,6 +1,7 @@
 package route_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -125,4 +126,16 @@ func TestABadValueKeepsThatSettingsLastGoodOne(t *testing.T) {
 	assert.Len(t, bad.Problems, 2)
 	assert.Same(t, good.For("cart"), bad.For("cart"))
 	assert.Same(t, route.None, bad.Next(nil).For("pay"))
+}
+
+func BenchmarkAChangeAmongAThousandSplits(b *testing.B) {
+	stored := map[string]string{}
+	for i := range 1000 {
+		stored[route.Key(fmt.Sprint(i), route.NameSplit)] = "version=v2 5%"
+	}
+	table := new(route.Table).Next(stored)
+	stored["0.split"] = "version=v2 10%"
+	for b.Loop() {
+		table.Next(stored)
+	}
 }

@@ -43,6 +43,7 @@ const (
 
 var (
 	sharePattern = regexp.MustCompile(`(?:^|:? )([-+]?[0-9]*\.?[0-9]+) ?%`)
+	tightPairs   = strings.NewReplacer(" = ", "=", " =", "=", "= ", "=")
 	decimalComma = regexp.MustCompile(`\s[0-9]+,[0-9]+\s*%`)
 )
 
@@ -115,7 +116,7 @@ func ParseSelector(text string) (Selector, error) {
 		return nil, errors.New("no instances are named; write KEY=VALUE of their Metadata, such as version=v2")
 	}
 	selector := Selector{}
-	for pair := range strings.FieldsSeq(strings.NewReplacer(" = ", "=", " =", "=", "= ", "=").Replace(text)) {
+	for pair := range strings.FieldsSeq(tightPairs.Replace(text)) {
 		key, value, _ := strings.Cut(pair, "=")
 		if len(value) > 2 && strings.ContainsAny(value[:1], `"'`) && value[0] == value[len(value)-1] {
 			value = value[1 : len(value)-1]

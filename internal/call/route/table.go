@@ -26,9 +26,11 @@ func (t *Table) Next(stored map[string]string) *Table {
 		if _, name := CutKey(key); !slices.Contains(Names, name) {
 			continue
 		}
-		value, err := Canonical(key, value)
-		if err != nil {
-			value, next.Problems[key] = t.values[key], err
+		if last := t.values[key]; value != last || last == "" { // most are as they were, and need no parsing
+			var err error
+			if value, err = Canonical(key, value); err != nil {
+				value, next.Problems[key] = last, err
+			}
 		}
 		if value != "" {
 			next.values[key] = value
@@ -39,28 +41,29 @@ func (t *Table) Next(stored map[string]string) *Table {
 		if next.routes[service] != nil {
 			continue
 		}
-		r := next.resolve(service)
-		if old := t.For(service); slices.Equal(old.Settings, r.Settings) {
-			r = old
+		r := t.For(service)
+		if settings := next.settingsOf(service); !slices.Equal(settings, r.Settings) {
+			r = &Route{Settings: settings}
+			for _, s := range settings {
+				_, _ = r.set(s.Name, s.Value) // it has been checked
+			}
 		}
 		next.routes[service] = r
 	}
 	return next
 }
 
-func (t *Table) resolve(service string) *Route {
-	r := new(Route)
+func (t *Table) settingsOf(service string) (settings []Setting) {
 	for _, name := range Names {
 		value, own := t.values[Key(service, name)]
 		if !own {
 			value = t.values[Key(AnyService, name)]
 		}
 		if value != "" {
-			_, _ = r.set(name, value) // it has been checked
-			r.Settings = append(r.Settings, Setting{Name: name, Value: value, Default: !own || service == AnyService})
+			settings = append(settings, Setting{Name: name, Value: value, Default: !own || service == AnyService})
 		}
 	}
-	return r
+	return settings
 }
 
 // For returns the route of service. It is never nil.
