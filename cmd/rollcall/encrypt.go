@@ -141,7 +141,7 @@ func (s *session) convert(ctx context.Context, to string) (ops.Converted, error)
 	}
 	switch {
 	case done.Written:
-		s.note("its secrets are now %s, at revision %d; %d earlier revisions were converted too", state, done.Revision, done.Revisions)
+		s.note("wrote revision %d; its secrets are now %s, in the history too", done.Revision, state)
 	case s.cmd.Bool("dry-run"):
 		s.note("dry run; nothing was written")
 	default:

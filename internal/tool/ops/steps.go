@@ -173,7 +173,7 @@ func (r canaryRollout) promote(ctx context.Context) (promoted Result, err error)
 		}
 		// The last try may have been written, and only its reply lost.
 		now, unread := started.config.Read(ctx)
-		if unread != nil || len(changedKeys(now, started.change)) > 0 {
+		if unread != nil || len(changedKeys(now, started.Canary.handle.Change)) > 0 { // which has secrets as they are stored
 			return cmp.Or(unread, err)
 		}
 		promoted = started
