@@ -40,6 +40,14 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	call, err := t.begin(req)
+	if err != nil {
+		return nil, err
+	}
+	return call.Run()
+}
+
+func (t *transport) begin(req *http.Request) (*httpcall.Call[*Endpoint], error) {
 	s, err := t.service(req.Context(), req.URL.Hostname())
 	if err != nil {
 		if req.Body != nil {
@@ -48,7 +56,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, httpcall.ForClient(err)
 	}
 	h := s.overHTTP()
-	return httpcall.Do(inLane(req), t.base, &h.calls, h)
+	return httpcall.Begin(inLane(req), t.base, &h.calls, h)
 }
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] calls.

@@ -42,7 +42,7 @@ func KindOf(ctx context.Context) Kind {
 
 // An attempt sends a call's request to one instance.
 type attempt[E any] struct {
-	call   *call[E]
+	call   *Call[E]
 	peer   *peer
 	body   httpbody.Body
 	out    *http.Request
@@ -53,12 +53,13 @@ type attempt[E any] struct {
 	clock  *clock // nil without a timeout
 
 	wantsProof bool
+	tooLate    bool // the caller had given up when it began
 
 	// net/http's hooks set these.
 	asked atomic.Bool  // for a connection
 	sends atomic.Int32 // connections that it was let use
 
-	// send sets result, and resp or err.
+	// finish sets result, and resp or err.
 	result   retry.Result
 	resp     *http.Response
 	status   error         // if the response's is a bad one
@@ -73,7 +74,7 @@ type attempt[E any] struct {
 	response httpbody.Response
 }
 
-func (a *attempt[E]) begin(c *call[E], target Target[E], body httpbody.Body, kind Kind, now time.Duration) {
+func (a *attempt[E]) begin(c *Call[E], target Target[E], body httpbody.Body, kind Kind, now time.Duration) {
 	a.call, a.peer, a.body, a.began = c, c.service.peer(target.Instance), body, now
 	reported := c.ctx
 	if kind != First {
@@ -90,17 +91,15 @@ func (a *attempt[E]) begin(c *call[E], target Target[E], body httpbody.Body, kin
 		a.ctx, a.cancel = context.WithCancelCause(c.ctx)
 	}
 	a.clock = startClock(c.route, c.deadline, now, a.cancel)
-	a.out = a.request() // not in send, which for a loser may run after the caller has its request back
+	a.out, a.tooLate = a.request(), c.gaveUp() != nil // now, since a loser may run on after the caller has its request back
 }
 
 func noCancel(error) {}
 
 var errMisdirected = errs.New(errs.ErrUnreachable, "its address now belongs to another service or namespace")
 
-// send returns at the headers of the response, or with an error.
-func (a *attempt[E]) send() {
-	tooLate := a.call.gaveUp() != nil
-	resp, err := a.call.base.RoundTrip(a.out)
+// finish takes what the base has returned for a.out.
+func (a *attempt[E]) finish(resp *http.Response, err error) {
 	if timeout := a.clock.stop(); timeout != nil && err == nil {
 		// The response came as the time ran out, so its body is being cancelled.
 		a.cancel(timeout)
@@ -110,7 +109,7 @@ func (a *attempt[E]) send() {
 	if err != nil {
 		_, traced := a.call.base.(*http.Transport)
 		refused := traced && !a.asked.Load() && a.sends.Load() == 0 // as for a malformed header
-		a.fail(err, tooLate || refused)
+		a.fail(err, a.tooLate || refused)
 		return
 	}
 
@@ -227,10 +226,6 @@ func (a *attempt[E]) end(result retry.Result, err, outcome error) {
 	a.result, a.err = result, err
 	a.cancel(nil)
 	a.report.End(outcome)
-}
-
-func (a *attempt[E]) errForCaller() error {
-	return ForClient(errs.Wrap(a.err, "instance %q of %q", a.peer.ID, a.call.service.Name))
 }
 
 // BodyEnded reports an attempt that had a response.

@@ -1,6 +1,6 @@
 // Package httpcall sends an HTTP request to the instances of a service.
 //
-// A call chooses each attempt, by a retry.Plan, and an attempt sends the request to
+// A Call chooses each attempt, by a retry.Plan, and an attempt sends the request to
 // one instance. Attempts run on the caller's goroutine, unless the call may be
 // hedged: then each has its own, in a race. A Service holds what outlasts a call.
 package httpcall
@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/call/httpbody"
 	"github.com/rollcall/rollcall/internal/call/retry"
 	"github.com/rollcall/rollcall/internal/call/route"
+	"github.com/rollcall/rollcall/internal/errs"
 )
 
 // A Pool chooses among a service's endpoints, of type E.
@@ -48,9 +49,9 @@ type Request struct {
 	Baggage *string // the header of that name, "" for none; nil keeps the request's
 }
 
-// A call is one request, with all its attempts. Those read the first group of fields
+// A Call is one request, with all its attempts. Those read the first group of fields
 // and take sends from the plan. The rest belongs to the caller's goroutine.
-type call[E any] struct {
+type Call[E any] struct {
 	ctx        context.Context // the request's, with its lane
 	req        *http.Request
 	baggage    *string
@@ -66,44 +67,29 @@ type call[E any] struct {
 	tried    []string      // IDs
 
 	next  *attempt[E] // begun and yet to be sent, where there is no race
+	last  *attempt[E] // whose response or error the caller gets, unless a later one does better
 	race  *race[E]    // nil unless the call may be hedged
 	first attempt[E]  // here to share an allocation
 }
 
-// Do is RoundTrip for a request to service.
-func Do[E any](r Request, base *Base, service *Service, pool Pool[E]) (*http.Response, error) {
-	// A call on a new goroutine only just fits its first stack, and growing that costs a
-	// tenth of the call. So the frames that stay under net/http's are kept small.
-	c := new(call[E])
-	c.ctx, c.req, c.baggage, c.service, c.pool = r.Context, r.Request, r.Baggage, service, pool
-	defer c.body.Release()
-	if err := c.begin(base); err != nil {
-		return nil, err
-	}
-	last := c.run()
-	if last.err != nil {
-		return nil, last.errForCaller()
-	}
-	return last.resp, nil
-}
-
-// begin starts the first attempt.
-func (c *call[E]) begin(base *Base) error {
-	c.route, c.body = c.pool.Route(), httpbody.NewRequest(c.req)
+// Begin chooses the first attempt of a request to service. Unless it fails, Run must follow.
+func Begin[E any](r Request, base *Base, service *Service, pool Pool[E]) (*Call[E], error) {
+	c := &Call[E]{ctx: r.Context, req: r.Request, baggage: r.Baggage, service: service, pool: pool, route: pool.Route(), body: httpbody.NewRequest(r.Request)}
 	now := health.Now()
-	target, err := c.pool.Pick(c.ctx, now)
+	target, err := pool.Pick(c.ctx, now)
 	if err != nil {
-		return err
+		c.body.Release()
+		return nil, err
 	}
 	c.base, c.replayable = base.roundTripper(c.req.URL), replayable(c.req)
 	c.followRoute(now)
 	c.plan.Begin()
 	c.start(&c.first, target, c.body.First(), First, now)
-	return nil
+	return c, nil
 }
 
 // followRoute sets the limits of a call that begins now.
-func (c *call[E]) followRoute(now time.Duration) {
+func (c *Call[E]) followRoute(now time.Duration) {
 	r := c.route
 	c.plan.Retries = r.Retries
 	c.plan.Repeatable = idempotent(c.req.Method) || r.Retries > 0 && r.Own(route.NameRetries) && c.req.Header.Get("Idempotency-Key") != ""
@@ -126,31 +112,51 @@ func idempotent(method string) bool {
 	return false
 }
 
-// run makes attempts until one is good or none may follow, and returns the one
-// whose response or error the caller gets.
-func (c *call[E]) run() (last *attempt[E]) {
+// Run makes attempts until one is good or none may follow, and returns as RoundTrip does.
+//
+// It is apart from Begin, and calls the base itself, to keep the stack under net/http small.
+// A call on a new goroutine only just fits its first stack, and growing that costs a tenth of the call.
+func (c *Call[E]) Run() (*http.Response, error) {
 	for {
-		a := c.await()
-		// An answer, even a 503, tells the caller more than that the next instance gave none.
-		if last == nil || last.resp == nil || a.resp != nil || a.result == retry.Final {
-			last.discard()
-			last = a
+		a := c.next
+		if c.next = nil; a != nil {
+			a.finish(c.base.RoundTrip(a.out))
+		} else {
+			a = c.awaitRace()
 		}
-		if a.result != retry.Good {
-			c.followUp(a)
-		}
-		if a.result == retry.Good || !c.running() {
-			c.endRace(last)
-			return last
-		}
-		if a.resp != nil {
-			a.response.End(nil) // its failure counts now, however long the others take
+		if c.isOverAfter(a) {
+			return c.end()
 		}
 	}
 }
 
-// start begins an attempt, which await then returns.
-func (c *call[E]) start(a *attempt[E], target Target[E], body httpbody.Body, kind Kind, now time.Duration) {
+// isOverAfter takes in a finished attempt, and starts the next if one follows.
+func (c *Call[E]) isOverAfter(a *attempt[E]) bool {
+	// An answer, even a 503, tells the caller more than that the next instance gave none.
+	if c.last == nil || c.last.resp == nil || a.resp != nil || a.result == retry.Final {
+		c.last.discard()
+		c.last = a
+	}
+	if a.result == retry.Good {
+		return true
+	}
+	if c.followUp(a); c.running() && a.resp != nil {
+		a.response.End(nil) // its failure counts now, however long the others take
+	}
+	return !c.running()
+}
+
+func (c *Call[E]) end() (*http.Response, error) {
+	c.endRace(c.last)
+	c.body.Release()
+	if err := c.last.err; err != nil {
+		return nil, ForClient(errs.Wrap(err, "instance %q of %q", c.last.peer.ID, c.service.Name))
+	}
+	return c.last.resp, nil
+}
+
+// start begins an attempt, which Run then sends or waits for.
+func (c *Call[E]) start(a *attempt[E], target Target[E], body httpbody.Body, kind Kind, now time.Duration) {
 	a.begin(c, target, body, kind, now)
 	if c.race != nil {
 		c.race.enter(a)
@@ -159,21 +165,10 @@ func (c *call[E]) start(a *attempt[E], target Target[E], body httpbody.Body, kin
 	}
 }
 
-func (c *call[E]) running() bool { return c.next != nil || c.race != nil && len(c.race.running) > 0 }
-
-// await returns the next attempt to have an answer or an error.
-func (c *call[E]) await() *attempt[E] {
-	if c.race != nil {
-		return c.awaitRace()
-	}
-	a := c.next
-	c.next = nil
-	a.send()
-	return a
-}
+func (c *Call[E]) running() bool { return c.next != nil || c.race != nil && len(c.race.running) > 0 }
 
 // followUp starts the attempt that follows a bad one, if any does.
-func (c *call[E]) followUp(a *attempt[E]) {
+func (c *Call[E]) followUp(a *attempt[E]) {
 	if c.deadline != 0 {
 		c.deadline += a.clock.uploadTime()
 	}
@@ -193,7 +188,7 @@ func (c *call[E]) followUp(a *attempt[E]) {
 }
 
 // pickOther chooses the instance of a further attempt.
-func (c *call[E]) pickOther() (Target[E], bool) {
+func (c *Call[E]) pickOther() (Target[E], bool) {
 	if c.tried == nil {
 		c.tried = []string{c.first.peer.ID}
 	}
@@ -208,7 +203,7 @@ func (c *call[E]) pickOther() (Target[E], bool) {
 }
 
 // startOther starts a further attempt, unless the call's time, its body or its sends are used up.
-func (c *call[E]) startOther(target Target[E], kind Kind) {
+func (c *Call[E]) startOther(target Target[E], kind Kind) {
 	now := health.Now()
 	if c.deadline != 0 && now >= c.deadline || !c.plan.Begin() {
 		return
@@ -224,7 +219,7 @@ func (c *call[E]) startOther(target Target[E], kind Kind) {
 }
 
 // gaveUp returns context.DeadlineExceeded or context.Canceled once the caller has given up.
-func (c *call[E]) gaveUp() error {
+func (c *Call[E]) gaveUp() error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}

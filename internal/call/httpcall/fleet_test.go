@@ -165,7 +165,11 @@ func (f *fleet) logged(text string) int {
 }
 
 func (f *fleet) RoundTrip(req *http.Request) (*http.Response, error) {
-	return Do(Request{Request: req, Context: req.Context()}, f.base, f.service, f)
+	call, err := Begin(Request{Request: req, Context: req.Context()}, f.base, f.service, f)
+	if err != nil {
+		return nil, err
+	}
+	return call.Run()
 }
 
 func (f *fleet) Route() *route.Route { return f.route }

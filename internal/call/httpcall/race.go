@@ -20,7 +20,7 @@ func hedgeable(req *http.Request) bool {
 // A race runs the attempts of a call that may be hedged. It belongs to the caller's goroutine.
 type race[E any] struct {
 	running []*attempt[E]
-	done    chan *attempt[E] // receives each of running, when its send returns
+	done    chan *attempt[E] // receives each of running, when it has finished
 	hedge   *time.Timer
 	wait    time.Duration // for which the timer was last set
 }
@@ -32,13 +32,13 @@ func newRace[E any](delay time.Duration) *race[E] {
 func (r *race[E]) enter(a *attempt[E]) {
 	r.running = append(r.running, a)
 	go func() {
-		a.send()
+		a.finish(a.call.base.RoundTrip(a.out))
 		r.done <- a
 	}()
 }
 
-// awaitRace is await, and sends the hedge when that is due.
-func (c *call[E]) awaitRace() *attempt[E] {
+// awaitRace returns the next attempt to finish, and meanwhile sends the hedge if that is due.
+func (c *Call[E]) awaitRace() *attempt[E] {
 	for {
 		select {
 		case a := <-c.race.done:
@@ -56,7 +56,7 @@ func (c *call[E]) awaitRace() *attempt[E] {
 // longestHedgeWait is how often, at the least, an overdue call looks for room in the budget.
 const longestHedgeWait = 250 * time.Millisecond
 
-func (c *call[E]) hedge() {
+func (c *Call[E]) hedge() {
 	r := c.race
 	for _, a := range r.running {
 		if !a.overdue {
@@ -85,7 +85,7 @@ var (
 )
 
 // endRace cancels the attempts that are still running, and does not wait for them.
-func (c *call[E]) endRace(winner *attempt[E]) {
+func (c *Call[E]) endRace(winner *attempt[E]) {
 	r := c.race
 	if r == nil {
 		return
