@@ -206,7 +206,7 @@ func TestBadDataInRedisHidesNoGoodInstance(t *testing.T) {
 		n.Add("pay", "b")
 		caller.Sees("pay", "a", "b", "later")
 
-		// A check may have brought that list ahead of the messages.
+		// A resync may have brought that list ahead of the messages.
 		caller.Sees("barrier") // its subscription is confirmed behind every earlier message
 		require.NoError(t, caller.Refresh(t.Context()))
 		assert.Equal(t, 1, caller.Log.Count("corrupt record"))

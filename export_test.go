@@ -8,7 +8,7 @@ import (
 // Advertised is the choice of an address, apart from this machine's interfaces.
 var Advertised = advertised
 
-// DropUnused does what a check would at that time.
+// DropUnused does what a resync would at that time.
 func (c *Client) DropUnused(now time.Time) { c.services.DropUnused(now) }
 
 // SweepCaches does what a resync does every ten minutes.

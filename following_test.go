@@ -102,7 +102,7 @@ func TestABuildThatBlocksHoldsUpOnlyItsService(t *testing.T) {
 
 		n.Link.DropMessages()
 		writer.Add("zones", "b")
-		n.Sees("zones", "a", "b") // by the periodic check
+		n.Sees("zones", "a", "b") // by the periodic resync
 		n.Add("mail", "a")
 		require.NoError(t, n.Close())
 		writer.Sees("mail")

@@ -39,16 +39,16 @@ func (c *Client) watchConnected(s *service, connected func(Instance, time.Time) 
 		}
 		return lapse.Gone
 	}
-	// A snapshot costs nothing to take. Calling it makes the list.
+	// A snapshot only points to immutable state. The list is copied when it is called.
 	type snapshot func() []Instance
-	take := func(v lapse.Verdict[Instance]) snapshot {
+	take := func(v lapse.Selection[Instance]) snapshot {
 		listed := s.pool.state.Load().endpoints
 		return func() []Instance { return listWith(listed, v.Kept, v.Waiting) }
 	}
 	var newest task.Watchers[snapshot]
-	w.Show = func(v lapse.Verdict[Instance]) { newest.Send(func() snapshot { return take(v) }) }
+	w.Show = func(v lapse.Selection[Instance]) { newest.Send(func() snapshot { return take(v) }) }
 	stopWatch := c.lapses.Add(s.name, w)
-	snapshots, stopSnapshots := newest.Add(func() snapshot { return take(lapse.Verdict[Instance]{}) })
+	snapshots, stopSnapshots := newest.Add(func() snapshot { return take(lapse.Selection[Instance]{}) })
 
 	made, stopped := make(chan []Instance), make(chan struct{})
 	var making sync.WaitGroup
@@ -123,7 +123,7 @@ func (c *Client) newHTTPService(s *service) *httpService {
 			})
 		}
 	}
-	w.Show = func(v lapse.Verdict[Instance]) {
+	w.Show = func(v lapse.Selection[Instance]) {
 		if len(v.Kept) > 0 {
 			wider.Set(listWith(s.pool.state.Load().endpoints, v.Kept, nil))
 			h.pool.Store(wider)
@@ -145,11 +145,12 @@ func (s *service) lists(id string) bool {
 	return found
 }
 
-// takesOrdinaryCalls is true of the instances that count toward the half, and that may be kept.
+// takesOrdinaryCalls is true of the instances that may be kept after a lapse. Only they count
+// in whether more than half of a service has lapsed.
 func takesOrdinaryCalls(inst *Instance) bool { return !inst.Draining && inst.Lane == "" }
 
-// noteLapses comes before changes go into the Pool, and the function that it returns
-// after. An instance that is removed has lapsed, unless it is among the dismissed.
+// noteLapses must be called before changes go into the Pool, and applied
+// afterwards. An instance that is removed has lapsed, unless it is among the dismissed.
 func (s *service) noteLapses(changes map[string]*Instance, dismissed map[string]bool) (applied func()) {
 	watches := s.pool.client.lapses.Of(s.name)
 	if len(watches) == 0 {

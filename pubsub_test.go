@@ -87,12 +87,12 @@ func TestACheckThatOvertakesAnEventClearsNothing(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n, slow := join(t, s, steady), join(t, s, steady)
 		heard := listen(t, slow, "users")
-		var checks atomic.Int32
+		var resyncs atomic.Int32
 		slow.Link.Intercept(func(f redistest.Frame) {
 			if f.Is("hget") {
-				checks.Add(1)
+				resyncs.Add(1)
 			}
-			for from := checks.Load(); f.IsMessage() && checks.Load() < from+2 && t.Context().Err() == nil; {
+			for from := resyncs.Load(); f.IsMessage() && resyncs.Load() < from+2 && t.Context().Err() == nil; {
 				time.Sleep(time.Millisecond)
 			}
 			f.Forward()

@@ -315,7 +315,7 @@ func TestClocksThatDifferByMinutesHaveNoEffect(t *testing.T) {
 		s := redistest.Mini(t)
 		now := time.Now().Add(skew).Truncate(time.Millisecond)
 		s.Mini.SetTime(now)
-		// A heartbeat that rides with a check may count on from Redis's last reading,
+		// A heartbeat that is batched with a resync may count on from Redis's last reading,
 		// which puts the lease's end past the TTL on a clock that stands still.
 		n, other := join(t, s, rollcall.Options{TTL: brief.TTL, RefreshInterval: time.Hour}), join(t, s, steady)
 		assert.True(t, n.Add("pay", "a").Instance().Started.Equal(now))

@@ -117,7 +117,7 @@ func TestAFeedThatLagsHoldsUpNoOtherAndCatchesUp(t *testing.T) {
 
 		follower.Link.DropMessages()
 		writer.Add("mail", "b")
-		follower.Sees("mail", "a", "b") // by the periodic check
+		follower.Sees("mail", "a", "b") // by the periodic resync
 
 		require.Empty(t, follower.IDs("pay"))
 		release()

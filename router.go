@@ -69,7 +69,8 @@ func (r *router) take(state *model.Config) {
 	r.setReport(report)
 }
 
-// setReport lists no process that only looks at services, as the command does.
+// setReport has the process's record written again only if it calls a service. One that
+// only looks at services, as the command does, must not become listed by loading the routes.
 func (r *router) setReport(report store.RoutesReport) {
 	r.report.Store(&report)
 	if len(r.c.calls.Called()) > 0 {
@@ -106,7 +107,8 @@ func (r *router) track(p *Pool, hasInstances bool) routing {
 	return r.routing(p.service)
 }
 
-// loadSoon is for a Pool that may get its instances from elsewhere than this client.
+// loadSoon loads the routes in the background. Following a service loads them too, but an
+// adapter's Pool may get its instances from elsewhere than this client.
 func (r *router) loadSoon() {
 	r.loadStarted.Do(func() {
 		l := r.c.link
@@ -118,7 +120,7 @@ func (r *router) loadSoon() {
 	})
 }
 
-// routing does not block.
+// routing returns the route of service and, for "near", where this process is. It does not block.
 func (r *router) routing(service string) routing {
 	now := routing{route: r.table.Load().For(service)}
 	near := now.route.Near

@@ -113,7 +113,7 @@ func TestAWrongPasswordIsNoOutage(t *testing.T) {
 	join(t, s, steady).Add("pay", "a")
 	opts := savingLists(t, s, steady, "pay")
 	n := testbed.On(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: "nobody", Password: "wrong"}), opts)
-	for range 2 { // the second time, a check has failed too
+	for range 2 { // the second time, a resync has failed too
 		require.ErrorContains(t, errOf(n.Pick(t.Context(), "pay")), "WRONGPASS")
 		require.ErrorContains(t, errOf(n.Register(t.Context(), rollcall.Instance{Service: "pay", Addr: "127.0.0.1:2"})), "WRONGPASS")
 		require.ErrorContains(t, errOf(n.OnInvalidate(t.Context(), "users", func(rollcall.Invalidation) {})), "WRONGPASS")

@@ -165,8 +165,8 @@ func lapse(t *testing.T, s *server, config string) {
 func cutOff(t *testing.T, s *server, n *testbed.Node) {
 	t.Helper()
 	n.Link.Cut()
-	// Any call's failure ends Connected, but only a check's has the statuses sent again at the return.
-	until(t, "a check fails", func() bool { return n.Log.Count("cannot reach Redis") > n.Log.Count("Redis is reachable again") })
+	// Any call's failure ends Connected, but only a resync's has the statuses sent again at the return.
+	until(t, "a resync fails", func() bool { return n.Log.Count("cannot reach Redis") > n.Log.Count("Redis is reachable again") })
 	lapse(t, s, "app")
 }
 

@@ -90,7 +90,7 @@ func (s *Set) send(ctx context.Context, cache string, keys []string) error {
 		s.hub.StartResyncs()
 		return err
 	}
-	write.Landed(receipt) // so that its own event never counts as missed
+	write.Landed(receipt) // or a resync could take this write for an event that the feed has missed
 	return nil
 }
 

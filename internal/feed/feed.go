@@ -21,7 +21,7 @@ type Feed struct {
 	policy Policy
 	life   context.Context
 	end    context.CancelFunc
-	leave  func() // its channel
+	leave  func() // unsubscribes from its channel
 
 	// Guarded by Hub.mu.
 	users       int
@@ -222,7 +222,7 @@ func (f *Feed) receive(m mail) {
 		// copy from a feed that has since been deleted.
 		f.stale = true
 	case f.view.Apply(event):
-		after := event.After // or the whole event would go to the heap, also when it is dropped
+		after := event.After // a copy: a pointer into event would move every event to the heap
 		f.version.Store(&after)
 		f.hub.Events.Add(1)
 	default:
@@ -288,13 +288,13 @@ func (f *Feed) load(ctx context.Context, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	f.version.Store(&version) // even with a lower counter: events continue what Redis has
+	f.version.Store(&version) // also if Redis has gone back, since its next event follows this version
 	if !f.unused() {
 		f.hub.Snapshots.Add(1)
 	}
 	f.reloadAt = time.Time{}
-	if d, ok := f.view.(Doubter); ok {
-		if wait := d.ReloadIn(); wait > 0 {
+	if r, ok := f.view.(Reloader); ok {
+		if wait := r.ReloadIn(); wait > 0 {
 			f.reloadAt = time.Now().Add(wait)
 		}
 	}

@@ -102,7 +102,7 @@ func (se *session) exchange(join, leave []string, number uint64, timeout time.Du
 				return nil
 			}
 		case <-time.After(timeout):
-			if !se.heard.Swap(false) { // else the pong is behind a backlog
+			if !se.heard.Swap(false) { // while messages keep arriving, the pong is only queued behind them
 				return fmt.Errorf("%w: no answer to a ping in %v", errSilent, timeout)
 			}
 		case <-se.life.Done():

@@ -148,7 +148,7 @@ func (s *subscriber) run() {
 			trouble.Note(l, err)
 			l.Recover(l.CallTimeout())
 			_ = task.Sleep(l.Life, task.Backoff(trouble.Failures, min(max(l.RefreshInterval, time.Second), 5*time.Second)))
-			<-closing.Done() // or a stall would collect a connection for each attempt
+			<-closing.Done() // without this wait, each attempt during a stall would leave a connection open
 		}
 	}
 }

@@ -42,8 +42,8 @@ type Resumer interface {
 	Saved() (resume func())
 }
 
-// A Doubter is a View whose snapshot may hold something that it must look at again.
-type Doubter interface {
+// A Reloader is a View that needs a new snapshot at times when no event calls for one.
+type Reloader interface {
 	// ReloadIn is called after each Load. It returns when to load again, or 0.
 	ReloadIn() time.Duration
 }

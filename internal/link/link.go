@@ -72,7 +72,8 @@ func (l *Link) Background(call func(context.Context) error) error {
 	return l.Call(call)
 }
 
-// Call makes one such call at once, as the resync and the heartbeats must.
+// Call makes a call that the client needs for itself, within CallTimeout. It does not wait
+// for the background work, which must not delay the resync and the heartbeats.
 func (l *Link) Call(call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(l.Life, l.CallTimeout())
 	defer cancel()

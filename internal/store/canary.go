@@ -61,8 +61,8 @@ type CanaryChange struct {
 }
 
 // SupersededIn reports whether a write has changed one of the keys since the canary
-// started. That ends it, and readers must find out so: the first release's scripts
-// know of no canary.
+// started. That ends the canary. Readers must find that out for themselves, since the
+// first release's scripts know of no canary, and leave it marked as running.
 func (k *CanaryChange) SupersededIn(config *model.Config) bool {
 	for key, write := range k.base {
 		if config.WriteInRedis(key).ID() != write.ID() {

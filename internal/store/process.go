@@ -33,9 +33,10 @@ type Process struct {
 	Overrides map[string][]string `json:"overrides,omitempty"`
 	Lacking   map[string][]string `json:"lacking,omitempty"`
 
-	// Routes is nil unless it has Calls, and in the second release, which ignores routes.
+	// Routes is nil if the process calls no service, or is of the second release, which ignores routes.
 	Routes *RoutesReport `json:"routes,omitempty"`
-	// Failing, by service, has a cause. It is nil where Routes is, and else empty while none fails.
+	// Failing gives the cause for each service to which most calls fail. It is nil in the same
+	// cases as Routes, so an empty map says that the process can tell, and that none fails.
 	Failing map[string]string `json:"failing,omitzero"`
 }
 

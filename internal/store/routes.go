@@ -1,7 +1,7 @@
 package store
 
 // A RoutesReport says which state of the routes a caller has in effect. It is part of the
-// process's record, and no status, since renewing one more of those would cost an idle fleet.
+// process's record, since a status of its own would be one more thing for idle processes to renew.
 type RoutesReport struct {
 	Epoch    string `json:"epoch,omitempty"`
 	Tag      string `json:"tag,omitempty"`

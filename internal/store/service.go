@@ -94,8 +94,9 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 // MarkLapsed stores a record of an instance whose lease lapsed so long ago that Redis has
 // forgotten it, so that it can be drained. It does nothing if there is a record after all.
 func (s *Store) MarkLapsed(ctx context.Context, service, id string) error {
-	// Any registration started later, so it takes the ID over, and with it the higher of the two
-	// drain counters. One from the clock is higher than any that counted changes; even is not drained.
+	// Started is the earliest possible, so the instance takes its ID back when it returns. The
+	// higher drain counter then wins, its own or this record's. So this one starts from the
+	// clock, above any that has only counted drains. It is even, which means not drained.
 	record := Record{ID: id, State: Expired, Started: 1, Owner: NewToken(), Drain: time.Now().Unix() &^ 1, TTL: time.Minute}
 	_, err := s.Put(ctx, []Claim{{service, record}})
 	return err

@@ -49,7 +49,7 @@ func (s *Store) Subscription() Subscription {
 
 func (s *subscription) Change(ctx context.Context, join, leave []string) error {
 	s.connect.Do(func() {
-		// On a replica, events would lag behind the check, and scripts would not count this follower.
+		// On a replica, events would lag behind the versions that a resync reads, and scripts would not count this follower.
 		var master redis.UniversalClient
 		if master, s.err = s.store.master(ctx); s.err == nil {
 			s.pubsub, join = master.Subscribe(ctx), append(slices.Clip(join), s.echo)
@@ -97,7 +97,8 @@ func (s *subscription) Receive(ctx context.Context) (Delivery, error) {
 
 // After a failover that moves an address, open connections stay on the old master.
 // go-redis replaces those for commands when a write is refused. A subscription gets no
-// error and its pings are answered, but a message sent with a command does not count it.
+// error and its pings are answered, so this publishes a message on a command connection,
+// to a channel that only the subscription has joined. No receiver means another server.
 func (s *subscription) LeftBehind(ctx context.Context) bool {
 	stats := s.store.rdb.PoolStats()
 	if stats.Misses == s.dials {

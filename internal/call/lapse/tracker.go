@@ -39,8 +39,8 @@ type entry[I any] struct {
 	gone     bool // for good, but it still counts toward the half
 }
 
-// A Verdict sorts the lapsed instances that are not gone, each list by ID.
-type Verdict[I any] struct {
+// A Selection sorts the lapsed instances that are not gone, each list by ID.
+type Selection[I any] struct {
 	Kept    []I // get calls
 	Waiting []I // may get calls later: their proof is stale, or too few have lapsed
 
@@ -49,7 +49,7 @@ type Verdict[I any] struct {
 }
 
 // Has reports whether either list has that ID.
-func (v Verdict[I]) Has(id string) bool {
+func (v Selection[I]) Has(id string) bool {
 	_, kept := slices.BinarySearch(v.keptIDs, id)
 	_, waiting := slices.BinarySearch(v.waitingIDs, id)
 	return kept || waiting
@@ -60,7 +60,7 @@ func (t *tracker[I]) lapse(id string, instance I, now time.Time) {
 		t.lapsed = map[string]*entry[I]{}
 	}
 	if !t.keeping {
-		t.lastCall = now // calls are not counted until there is a reason to
+		t.lastCall = now // calls are not counted while all are listed, so Patience starts here
 	}
 	t.lapsed[id] = &entry[I]{instance: instance, at: now}
 }
@@ -74,8 +74,10 @@ func (t *tracker[I]) dismiss(id string) {
 }
 
 // review asks for the evidence of each instance that is not gone, with the time of its lapse.
-func (t *tracker[I]) review(now time.Time, evidence func(I, time.Time) Evidence) (v Verdict[I]) {
-	if !t.keeping { // or forgetting one could end the majority that keeps the others
+func (t *tracker[I]) review(now time.Time, evidence func(I, time.Time) Evidence) (v Selection[I]) {
+	// While lapsed instances are kept, none is forgotten: with one fewer, they might
+	// no longer be the majority, and the others would lose their calls.
+	if !t.keeping {
 		maps.DeleteFunc(t.lapsed, func(_ string, e *entry[I]) bool { return now.Sub(e.at) >= Patience })
 	}
 	v.majority = len(t.lapsed) > t.listed

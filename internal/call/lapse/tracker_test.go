@@ -27,7 +27,7 @@ func TestWhoGetsCallsAfterALapse(t *testing.T) {
 		"a minority is forgotten":              {"lapse a, call, wait 10, call, wait 5", "", ""},
 		"old crashes make no majority":         {"lapse ab, gone ab, wait 15, lapse c", "", "c"},
 	} {
-		var v Verdict[string]
+		var v Selection[string]
 		tr, now := tracker[string]{listed: 5}, time.Now()
 		evidence := map[string]Evidence{"a": Proven, "b": Proven, "c": Proven, "d": Proven, "e": Proven}
 		for step := range strings.SplitSeq(c.script, ", ") {

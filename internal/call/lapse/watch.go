@@ -16,17 +16,17 @@ type Watch[I any] struct {
 
 	Calls    func() uint64 // a count that changes when the service is called
 	Evidence func(instance I, lapsed time.Time) Evidence
-	Renew    func(I)          // asks for new proof, and does not wait for it; may be nil
-	Show     func(Verdict[I]) // is called when the verdict or the service's list has changed
-	Changed  func()           // is told when Kept has changed
+	Renew    func(I)            // asks for new proof, and does not wait for it; may be nil
+	Show     func(Selection[I]) // is called when the selection or the service's list has changed
+	Changed  func()             // is told when Kept has changed
 
 	stopped atomic.Bool
-	open    atomic.Bool // the verdict is not empty
+	open    atomic.Bool // the selection is not empty
 	kept    atomic.Pointer[[]string]
 
 	mu      sync.Mutex
 	tracker tracker[I]
-	shown   Verdict[I]
+	shown   Selection[I]
 	calls   uint64
 	timer   *time.Timer
 }

@@ -34,7 +34,7 @@ type layer struct {
 	answering   int
 }
 
-// joinTimeout bounds Bind's waits for what it can do without.
+// joinTimeout bounds Bind's wait for pub/sub and for running canaries. It starts without them after that.
 const joinTimeout = time.Second
 
 // open loads the configs.

@@ -105,7 +105,7 @@ func (m *localCopy) Saved() (resume func()) {
 	return func() { m.show(shown{state: newest, saved: true}) }
 }
 
-// ReloadIn implements [feed.Doubter]. A snapshot a day keeps the saved copies fresh.
+// ReloadIn implements [feed.Reloader]. A snapshot a day keeps the saved copies fresh.
 func (m *localCopy) ReloadIn() time.Duration {
 	if m.set.dir == nil {
 		return 0

@@ -30,7 +30,7 @@ const (
 type standing int
 
 const (
-	fresh   standing = iota // as much as a running client's
+	fresh   standing = iota // it is written back, as a running client's copy would be
 	stale                   // not confirmed for a week
 	removed                 // of a config that has been deleted since
 	foreign                 // of another Redis

@@ -100,7 +100,7 @@ func TestWhatWasWrittenBeforeAWriteBackCanBeRolledBack(t *testing.T) {
 
 func TestAProcessThatStartsRightAfterALossGetsTheValues(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
-		n := join(t, s, eventsOnly) // it has no check to notice the loss by
+		n := join(t, s, eventsOnly) // it has no resync to notice the loss by
 		n.Set("app", "limit", "20")
 		testbed.Bind[settings](n, "app")
 		s.Do("FLUSHALL")

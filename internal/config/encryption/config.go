@@ -61,7 +61,7 @@ func Seal(name string, change model.Change, config *model.Config) (model.Change,
 		if err != nil {
 			return change, errs.New(errs.ErrInvalid, "key %q: %w", recipientsKey, err)
 		}
-		// Or a file in git that is older than a rotation would undo it.
+		// Without this, importing a file from before a key rotation would bring the old recipients back.
 		if len(recipients) > 0 && next.String() != recipients.String() && !change.Force {
 			return change, errs.New(errs.ErrInvalid, "key %q has other recipients (%s) than the config (%s); export it again, or change them with rollcall config encrypt",
 				recipientsKey, listOf(next.Fingerprints()), listOf(recipients.Fingerprints()))

@@ -116,7 +116,7 @@ func (c *Config) WithSecrets(keys []string) *Config {
 }
 
 // Next returns the config after an event, or nil if a snapshot must be read instead.
-// Unless inOrder, the write has an earlier time than one that it replaced, and a
+// If inOrder is false, the write has an earlier time than one that it replaced, and a
 // write-back should put on record which of them came last.
 func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder bool) {
 	// An event says what has changed in Redis, which is not enough where Redis has other values.

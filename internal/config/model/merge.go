@@ -96,8 +96,8 @@ func countTombstones(local, remote *Config) (count int) {
 	return count
 }
 
-// keepsHistory reports whether Redis's history is worth keeping. That of a config
-// that it lost whole is not, until it is written back: most keys are missing in it.
+// keepsHistory reports whether Redis's history is worth keeping. It is not if Redis has lost
+// the whole config and nobody has written it back, since its revisions lack most keys.
 func (m *Merge) keepsHistory() bool {
 	return sameEpoch(m.local, m.remote) || wire.Integer(m.remote.restored) > 0
 }

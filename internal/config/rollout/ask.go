@@ -31,9 +31,9 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 		return nil, err
 	}
 	q := &store.Question{ID: store.NewToken(), Revision: fleet.Revision}
-	tally, arrived := NewTally(fleet, encryption.RecipientsIn(*change) != nil), task.NewSignal()
+	verdicts, arrived := NewVerdicts(fleet, encryption.RecipientsIn(*change) != nil), task.NewSignal()
 	stop := d.Hub.Listen(d.Store.VerdictChannel(q.ID), func(message string) {
-		if verdict, ok := store.DecodeVerdict(message); ok && tally.Add(verdict) {
+		if verdict, ok := store.DecodeVerdict(message); ok && verdicts.Add(verdict) {
 			arrived.Raise()
 		}
 	})
@@ -49,15 +49,15 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 	defer d.Store.Withdraw(ctx, q)
 	patience := answerTimeout * time.Duration(1+change.Bytes()>>20)
 	began, lastAnswer := time.Now(), time.Now()
-	for pause := patience / 4; !tally.Complete(listeners); {
+	for pause := patience / 4; !verdicts.Complete(listeners); {
 		answered, err := d.awaitSignal(ctx, arrived, pause)
 		switch {
 		case answered:
 			lastAnswer = time.Now()
 		case err != nil:
-		case time.Since(lastAnswer) >= patience && time.Since(began) >= tally.ReturnTime():
-			_ = d.Store.ForgetStatuses(ctx, d.Config, tally.Gone()) // only spares the next check the time
-			return tally.Result()
+		case time.Since(lastAnswer) >= patience && time.Since(began) >= verdicts.ReturnTime():
+			_ = d.Store.ForgetStatuses(ctx, d.Config, verdicts.Gone()) // only spares the next check the time
+			return verdicts.Result()
 		default:
 			listeners, err = d.Store.Ask(ctx, d.Config, q, change)
 			pause = patience / 2
@@ -66,7 +66,7 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 			return nil, err
 		}
 	}
-	return tally.Result()
+	return verdicts.Result()
 }
 
 // awaitSignal reports whether signal was raised in time.

@@ -25,18 +25,18 @@ type Progress struct {
 	inEffect int64
 	settled  int64
 
-	stable    trial
-	changedAt int64 // the revision that is on trial
+	stableChange pendingChange
+	changedAt    int64 // the revision that made the stable change
 
 	canary        string // the ID of the one that this binding is a target of
 	canaryTaken   bool
 	canaryRefusal error
 	canarySettled bool
-	canaryTrial   trial
+	canaryChange  pendingChange
 }
 
-// A trial is a change to the struct that the observers have yet to accept.
-type trial struct {
+// A pendingChange is a change to the struct that the observers have yet to accept.
+type pendingChange struct {
 	open    bool
 	failure error
 }
@@ -47,7 +47,7 @@ func (p *Progress) Take(at Position, changed bool) {
 	p.see(at)
 	p.refusal, p.inEffect = nil, at.Revision
 	if changed {
-		p.stable.open, p.changedAt = true, at.Revision
+		p.stableChange.open, p.changedAt = true, at.Revision
 	}
 }
 
@@ -79,12 +79,12 @@ type Canary struct {
 func (p *Progress) SetCanary(k Canary, changed bool) bool {
 	news := k.Refusal != nil && (k.ID != p.canary || p.canaryRefusal == nil)
 	if k.ID != p.canary || k.Taken != p.canaryTaken {
-		if p.canaryTaken && (changed || p.canaryTrial.open) {
+		if p.canaryTaken && (changed || p.canaryChange.open) {
 			// The canary has ended or been dropped, so the struct now counts as the stable
 			// revision's. If an observer fails on it, that revision gets the blame.
-			p.stable.open, p.changedAt = true, p.inEffect
+			p.stableChange.open, p.changedAt = true, p.inEffect
 		}
-		p.canarySettled, p.canaryTrial = false, trial{open: k.Taken && changed}
+		p.canarySettled, p.canaryChange = false, pendingChange{open: k.Taken && changed}
 	}
 	p.canary, p.canaryTaken, p.canaryRefusal = k.ID, k.Taken, k.Refusal
 	return news
@@ -98,20 +98,20 @@ func (p *Progress) SetCanary(k Canary, changed bool) bool {
 // binding's own config changes, and the observer fails again with the same text. The
 // first change keeps the blame, and the second counts as accepted.
 func Observed(layers []*Progress, failure error) {
-	var trials []*trial
+	var changes []*pendingChange
 	for _, p := range layers {
-		trials = append(trials, &p.stable, &p.canaryTrial)
+		changes = append(changes, &p.stableChange, &p.canaryChange)
 	}
 	explained := false
-	for _, t := range trials {
-		explained = explained || failure != nil && t.failure != nil && t.failure.Error() == failure.Error()
+	for _, c := range changes {
+		explained = explained || failure != nil && c.failure != nil && c.failure.Error() == failure.Error()
 	}
-	for _, t := range trials {
+	for _, c := range changes {
 		switch {
-		case failure == nil, explained && t.failure == nil:
-			*t = trial{}
-		case t.open:
-			t.failure = failure
+		case failure == nil, explained && c.failure == nil:
+			*c = pendingChange{}
+		case c.open:
+			c.failure = failure
 		}
 	}
 	for _, p := range layers {
@@ -121,7 +121,7 @@ func Observed(layers []*Progress, failure error) {
 
 func (p *Progress) settle() {
 	p.canarySettled = p.canaryTaken
-	blamed := p.stable.failure != nil && p.changedAt == p.inEffect
+	blamed := p.stableChange.failure != nil && p.changedAt == p.inEffect
 	// Redis went back from revision 9 to 5, say, and the binding refused the new 6. It is
 	// still on the old 9, and to report that would claim that it has taken the new 6.
 	outdated := p.refusal != nil && p.inEffect >= p.seen.Revision
@@ -146,16 +146,16 @@ func (p *Progress) Status(failing bool) store.Status {
 	s := store.Status{Revision: p.settled, Epoch: p.seen.Epoch, Tag: p.seen.Tag, Canary: p.canary, InCanary: p.canarySettled}
 	if p.refusal != nil {
 		s.Rejected, s.Error = p.seen.Revision, Brief(p.refusal)
-	} else if p.stable.failure != nil && failing {
-		s.Rejected, s.Error = p.changedAt, Brief(p.stable.failure)
+	} else if p.stableChange.failure != nil && failing {
+		s.Rejected, s.Error = p.changedAt, Brief(p.stableChange.failure)
 	}
 	if p.canaryRefusal != nil {
 		s.CanaryError = Brief(p.canaryRefusal)
-	} else if p.canaryTrial.failure != nil {
-		s.CanaryError = Brief(p.canaryTrial.failure)
+	} else if p.canaryChange.failure != nil {
+		s.CanaryError = Brief(p.canaryChange.failure)
 	}
 	return s
 }
 
-// Brief cuts an error's text to what a status or a verdict carries.
+// Brief shortens an error's text to what a status or a verdict carries.
 func Brief(err error) string { return fmt.Sprintf("%.2000s", err) }

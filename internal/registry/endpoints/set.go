@@ -163,7 +163,7 @@ func (s *Set[S]) keep(service string, f *feed.Feed, pins int, saves bool) (*kept
 func (s *Set[S]) publish() {
 	table := make(map[string]S, len(s.kept))
 	for name, k := range s.kept {
-		if k.view.saves.Load() { // or else a caller that needs it saved must come to load
+		if k.view.saves.Load() { // one that is not saved yet stays out, so that the next Load starts saving it
 			table[name] = k.view.sink.(S)
 		}
 	}
@@ -172,7 +172,7 @@ func (s *Set[S]) publish() {
 }
 
 // makeRoom drops, at the limit, the least recently used services: first those
-// without instances, which an outage cannot make anyone need.
+// without instances, since they have no list that callers would miss in an outage.
 func (s *Set[S]) makeRoom() error {
 	if s.kept == nil {
 		return errs.ErrClientClosed

@@ -17,7 +17,7 @@ type view struct {
 	name string
 	sink Sink
 
-	saves atomic.Bool // a caller has used it that does not merely look
+	saves atomic.Bool // its list goes to the state directory; false while only the console looks at it
 
 	// Only the feed's goroutine changes members, and it may read them without mu.
 	mu      sync.Mutex

@@ -130,7 +130,7 @@ func (k *Keeper) Leases() []*Lease {
 	return slices.Collect(maps.Keys(k.leases))
 }
 
-// Count returns how many Leases would.
+// Count returns how many leases have not ended.
 func (k *Keeper) Count() int {
 	k.mu.Lock()
 	defer k.mu.Unlock()

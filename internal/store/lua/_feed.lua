@@ -4,7 +4,7 @@
 -- read and check; admit; publish; store. A full Redis or a replica refuses at
 -- the second step and an ACL without channels at the third, with nothing stored.
 
--- Ends the script. Servers wrap errors in different ways; Go finds the marks.
+-- Ends the script. Servers wrap errors in different ways, so Go looks for the reason between << and >>.
 local function refuse(reason)
   error('<<' .. reason .. '>>', 0)
 end
@@ -35,8 +35,9 @@ local function clock()
   return tonumber(string.sub(micros, 1, -4)), micros
 end
 
--- At maxmemory a script's first write decides for all that follow: after ZREM
--- they pass, and ZADD is refused. Neither changes the sorted set here.
+-- Makes a first write that changes nothing, so that a Redis which refuses writes does so
+-- before anything is published. At maxmemory, Redis judges only a script's first write:
+-- it takes ZREM, and then all that follow, but it refuses ZADD.
 local function admit(zset, evenIfFull)
   if evenIfFull then
     redis.call('ZREM', zset, '')

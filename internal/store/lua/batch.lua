@@ -22,8 +22,8 @@ if resyncing then
   if type(due) ~= 'table' or due.err then due = {} end
 end
 
--- As admit does, so that all of this goes on while Redis is full. SREM and ZREM of
--- nothing change nothing. Even with nothing to renew, this shows a demoted master.
+-- The first write removes a member that does not exist, as admit does, so that a full Redis
+-- takes the renewals. It is made even with nothing to renew, since a demoted master refuses it.
 local admitted
 if leases == 0 and statuses > 0 and allowed('SREM', KEYS[2], '') then
   admitted = redis.pcall('SREM', KEYS[2], '')

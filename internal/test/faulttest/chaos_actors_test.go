@@ -36,7 +36,7 @@ type actor struct {
 	link     *redistest.Proxy
 	stateDir string
 
-	turn sync.Mutex // held for an act or a restart; guards the running process
+	acting sync.Mutex // held for an act or a restart; guards the running process
 	*rollcall.Client
 	rdb      *redis.Client
 	settings *rollcall.Binding[remote.Settings]
@@ -61,7 +61,7 @@ func (a *actor) start() error {
 	ctx, cancel := context.WithTimeout(context.Background(), redistest.Patience)
 	defer cancel()
 	a.rdb, a.regs, a.cache = peer.Dial(a.link.Addr), map[string]*rollcall.Registration{}, map[string]int64{}
-	a.witness = a.ledger.newWitness(a.id)
+	a.witness = a.oracle.newWitness(a.id)
 	var err error
 	a.Client, err = rollcall.New(a.rdb, rollcall.Options{
 		TTL: chaosTTL, StateDir: a.stateDir, Labels: ringLabels(a.ring),
@@ -102,8 +102,8 @@ func (a *actor) start() error {
 func (a *actor) stop() { _, _ = a.rdb.Close(), a.Close() }
 
 func (a *actor) restart() error {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.acting.Lock()
+	defer a.acting.Unlock()
 	a.diary.note("restarted", "actor %s", a.id)
 	a.stop()
 	if err := a.start(); err != nil {
@@ -125,27 +125,27 @@ func (a *actor) restartWithoutRedis() error {
 }
 
 func (a *actor) act(random *rand.Rand) {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.acting.Lock()
+	defer a.acting.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	service, row := pick(random, services), random.IntN(len(a.db))
 	switch reg, op := a.regs[service], random.IntN(24); {
 	case op == 0:
 		if state, err := a.Config("app").Read(ctx); err == nil {
-			a.ledger.overwrite(a.id, false, state, random, func(change rollcall.Change) error { return errOf(a.Config("app").Apply(ctx, change)) })
+			a.oracle.overwrite(a.id, false, state, random, func(change rollcall.Change) error { return errOf(a.Config("app").Apply(ctx, change)) })
 		}
 	case op <= 2:
 		a.db[row].Add(1)
 		_ = a.Invalidate(ctx, "rows", fmt.Sprint(row))
 	case op == 3:
-		_ = a.SetDraining(ctx, service, a.ledger.instanceID(pick(random, a.actors).id), random.IntN(2) == 0)
+		_ = a.SetDraining(ctx, service, a.oracle.instanceID(pick(random, a.actors).id), random.IntN(2) == 0)
 	case op <= 16:
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.cache[fmt.Sprint(row)] = a.db[row].Load()
 	case reg == nil || op == 17: // over its own earlier registration too
-		inst := rollcall.Instance{Service: service, ID: a.ledger.instanceID(a.id), Addr: "127.0.0.1:1"}
+		inst := rollcall.Instance{Service: service, ID: a.oracle.instanceID(a.id), Addr: "127.0.0.1:1"}
 		if next, err := a.Register(ctx, inst); err == nil || reg != nil {
 			if a.regs[service] = next; reg != nil {
 				_ = reg.Unregister()
@@ -200,7 +200,7 @@ func (a *releasedActor) act(random *rand.Rand) {
 	case op == 0:
 		var state rollcall.ConfigState
 		if a.Call("Read", remote.Request{Name: "app", Timeout: callTimeout}, &state) == nil {
-			a.ledger.overwrite(a.id, true, state, random, func(change rollcall.Change) error {
+			a.oracle.overwrite(a.id, true, state, random, func(change rollcall.Change) error {
 				return a.Call("Apply", remote.Request{Name: "app", Change: change, Timeout: callTimeout}, nil)
 			})
 		}

@@ -41,9 +41,9 @@ type canary struct {
 	over      bool     // first has seen it end
 }
 
-// canaries is the operator's side of the ledger, whose lock it shares.
+// canaries is the operator's side of the oracle, whose lock it shares.
 type canaries struct {
-	*ledger
+	*oracle
 	diary *diary
 
 	byValue      map[string]*canary

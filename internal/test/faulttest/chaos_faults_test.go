@@ -31,7 +31,7 @@ var faults = []fault{
 	}},
 	{"restart from an old snapshot", true, func(c *chaos) {
 		c.master.Restart()
-		c.ledger.configLost() // the snapshot may be of an earlier epoch
+		c.oracle.configLost() // the snapshot may be of an earlier epoch
 	}},
 	{"failover", true, func(c *chaos) { c.failOver(0) }},
 	{"failover with two masters", true, func(c *chaos) { c.failOver(300 * time.Millisecond) }},
@@ -44,7 +44,7 @@ var faults = []fault{
 	{"a process restarts", true, func(c *chaos) { require.NoError(c.t, pick(c.random, c.actors).restart()) }},
 	{"FLUSHALL", false, func(c *chaos) {
 		c.master.Do("FLUSHALL")
-		c.ledger.configLost()
+		c.oracle.configLost()
 	}},
 	{"eviction", false, func(c *chaos) {
 		for _, key := range slices.Sorted(slices.Values(c.master.Keys())) {
@@ -52,7 +52,7 @@ var faults = []fault{
 				c.diary.note("evicted", "%s", key)
 				c.master.Do("DEL", key)
 				if key == "rollcall:{default}:config:app" {
-					c.ledger.configLost()
+					c.oracle.configLost()
 				}
 			}
 		}
@@ -123,7 +123,7 @@ func (c *chaos) swapMasters(move func(*redistest.Clock)) {
 
 	clock := &redistest.Clock{Ahead: time.Duration(c.random.IntN(10_000)-5000) * time.Millisecond}
 	c.diary.note("new master", "its clock is %v ahead", clock.Ahead)
-	oldMasterHasGone := c.ledger.addMaster(clock.Ahead)
+	oldMasterHasGone := c.oracle.addMaster(clock.Ahead)
 	defer oldMasterHasGone()
 	c.master, c.standby = c.standby, c.master
 	c.inspector.Reroute(c.master.Addr, clock)

@@ -37,7 +37,7 @@ type chaos struct {
 	random   *rand.Rand // the test's goroutine owns it, and the servers' roles
 	deck     []fault    // those that are still to come before any is repeated
 	diary    *diary
-	ledger   *ledger
+	oracle   *oracle
 	canaries *canaries
 	db       rows
 
@@ -50,7 +50,7 @@ type chaos struct {
 }
 
 // TestChaos has storms and calms take turns. In a storm, all processes write while
-// faults strike. In a calm, all must come to agree, on values that the ledger allows.
+// faults strike. In a calm, all must come to agree, on values that the oracle allows.
 // It goes on at least until every fault has struck.
 func TestChaos(t *testing.T) {
 	c, began := newChaos(t), time.Now()
@@ -64,8 +64,8 @@ func TestChaos(t *testing.T) {
 func newChaos(t *testing.T) *chaos {
 	first := peer.Of(t, release.First)
 	c := &chaos{t: t, random: rand.New(rand.NewPCG(*chaosSeed, 0)), diary: newDiary(t)}
-	c.ledger = newLedger(c.diary)
-	c.canaries = &canaries{ledger: c.ledger, diary: c.diary, byValue: map[string]*canary{}}
+	c.oracle = newOracle(c.diary)
+	c.canaries = &canaries{oracle: c.oracle, diary: c.diary, byValue: map[string]*canary{}}
 	config := []string{first.User, "repl-diskless-sync-delay 0"}
 	c.master, c.standby = redistest.Real(t, config...), redistest.Real(t, config...)
 	c.inspector = redistest.NewProxy(t, c.master.Addr)
@@ -147,7 +147,7 @@ func (c *chaos) calm() {
 		}
 		c.agreeOnConfig(t, fresh)
 	})
-	c.ledger.allAgree()
+	c.oracle.allAgree()
 	for _, a := range c.actors {
 		a.witness.settle()
 	}
@@ -170,7 +170,7 @@ func (c *chaos) agreeOnConfig(t *assert.CollectT, fresh *rollcall.Client) {
 	require.NoError(t, err)
 	stored := settingsIn(state)
 	require.Equal(t, "live", stored.Mode)
-	require.NoError(t, c.ledger.checkWhole(stored))
+	require.NoError(t, c.oracle.checkWhole(stored))
 	require.NoError(t, c.canaries.checkStable(stored.Trial))
 	for _, a := range c.actors {
 		require.NoError(t, a.witness.checkKept(stored))

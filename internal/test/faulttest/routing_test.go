@@ -20,7 +20,7 @@ func getsInvalidationsOneByOne(t *testing.T, sender, follower *testbed.Node) {
 	require.NoError(t, err)
 	for i := range 50 {
 		require.NoError(t, sender.Invalidate(t.Context(), "users", fmt.Sprint(i)))
-		require.NoError(t, follower.Refresh(t.Context())) // a version check, just behind the event
+		require.NoError(t, follower.Refresh(t.Context())) // a resync, just behind the event
 		require.Equal(t, rollcall.Invalidation{Keys: []string{fmt.Sprint(i)}}, testbed.Receive(t, got))
 	}
 }

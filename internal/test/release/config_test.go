@@ -43,7 +43,7 @@ func aSavedCopyIsWrittenBack(t *testing.T, b *bed) {
 	logNoWarning(t, writer)
 }
 
-// Today's client stamps a value again when it is set to what it is.
+// Today's client gives a value a new write time when it is set to what it is.
 func aRenewedValueIsNoChange(t *testing.T, b *bed) {
 	follower, n := b.released(testbed.EventsOnly), b.node(testbed.EventsOnly)
 	revision := n.Set("app", "mode", "live", "round", "1")

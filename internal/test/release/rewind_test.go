@@ -66,7 +66,7 @@ func aRewindIsMended(t *testing.T, b *bed) {
 	current.Has(remote.Settings{Mode: "saved"})
 }
 
-// The release stamps a write with the clock's time, even if that is earlier than the last stamp.
+// The release gives a write the clock's time, even if that is earlier than the last write's.
 func whatItOverwroteOnASlowClockIsGone(t *testing.T, b *bed) {
 	_, ahead := b.through(&redistest.Clock{Ahead: time.Hour})
 	link, url := b.through(nil)

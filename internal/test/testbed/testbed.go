@@ -59,9 +59,9 @@ type Node struct {
 
 // Options with a TTL that no busy machine lets lapse, for tests that wait for no heartbeat.
 var (
-	// Steady checks often.
+	// Steady resyncs often.
 	Steady = rollcall.Options{TTL: time.Minute, RefreshInterval: 50 * time.Millisecond}
-	// EventsOnly never checks, so whatever arrives came by pub/sub.
+	// EventsOnly never resyncs, so whatever arrives came by pub/sub.
 	EventsOnly = rollcall.Options{TTL: time.Hour}
 )
 
@@ -150,7 +150,7 @@ func (n *Node) Logs(text string) {
 }
 
 // Exchanges waits until Redis has answered the node that many more times. A test
-// uses it to let checks and heartbeats pass before it asserts that nothing happened.
+// uses it to let resyncs and heartbeats pass before it asserts that nothing happened.
 func (n *Node) Exchanges(count int) {
 	n.t.Helper()
 	for range count {

@@ -14,10 +14,10 @@ import (
 	"github.com/rollcall/rollcall/internal/test/release/puppet/remote"
 )
 
-// A ledger knows every write to the config, from outside the library. Each sets a key
+// An oracle knows every write to the config, from outside the library. Each sets a key
 // to a number of its own, and only if the config is as the writer read it. So a value
-// names its write, and the ledger knows which write Redis had when it took that one.
-type ledger struct {
+// names its write, and the oracle knows which write Redis had when it took that one.
+type oracle struct {
 	diary *diary
 
 	mu      sync.Mutex // also guards the witnesses and the canaries
@@ -30,7 +30,7 @@ type ledger struct {
 type write struct {
 	value    string
 	replaced *write // nil if there was none, or it is not known
-	follows  *write // one that it may have replaced, and so must be stamped after
+	follows  *write // one that it may have replaced, and so must have a later write time than
 	table    string
 
 	// If it landed, it did so between these. A call that fails may land later.
@@ -39,7 +39,7 @@ type write struct {
 
 	// A released client made it, and Redis lost the config before all had agreed. If one of
 	// them wrote it back, nothing is left to show what it replaced, and the clocks decide.
-	onlyStamped bool
+	onlyTimed bool
 }
 
 // A reign is the time in which a master takes writes. until is zero for the current one.
@@ -48,42 +48,42 @@ type reign struct {
 	ahead       time.Duration
 }
 
-func newLedger(d *diary) *ledger {
-	return &ledger{diary: d, writes: map[string]*write{}, masters: []*reign{{}}}
+func newOracle(d *diary) *oracle {
+	return &oracle{diary: d, writes: map[string]*write{}, masters: []*reign{{}}}
 }
 
-func (l *ledger) addMaster(ahead time.Duration) (endTheLast func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	last := l.masters[len(l.masters)-1]
-	l.masters = append(l.masters, &reign{from: time.Now(), ahead: ahead})
+func (o *oracle) addMaster(ahead time.Duration) (endTheLast func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	last := o.masters[len(o.masters)-1]
+	o.masters = append(o.masters, &reign{from: time.Now(), ahead: ahead})
 	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		o.mu.Lock()
+		defer o.mu.Unlock()
 		last.until = time.Now()
 	}
 }
 
 // configLost is called when Redis may have lost the config's whole hash.
-func (l *ledger) configLost() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, w := range l.exposed {
-		w.onlyStamped = true
+func (o *oracle) configLost() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, w := range o.exposed {
+		w.onlyTimed = true
 	}
 }
 
-func (l *ledger) allAgree() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.exposed = nil
+func (o *oracle) allAgree() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.exposed = nil
 }
 
 // mayReturn reports whether now, which seen overwrote, may come back all the same: a
-// write between them is only stamped, and by a clock that may have been behind now's.
-func (l *ledger) mayReturn(now, seen *write) bool {
+// write between them is known only by its write time, from a clock that may have been behind now's.
+func (o *oracle) mayReturn(now, seen *write) bool {
 	for w := seen; w != now && w != nil; w = w.replaced {
-		if w.onlyStamped && l.mayStandFor(now, w) {
+		if w.onlyTimed && o.mayStandFor(now, w) {
 			return true
 		}
 	}
@@ -93,11 +93,11 @@ func (l *ledger) mayReturn(now, seen *write) bool {
 // instanceID changes with the master. Start times decide which registration owns an ID,
 // so one from before a master with a slower clock could come back and displace a later
 // process's. While there are two masters, no ID is used twice.
-func (l *ledger) instanceID(actor string) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := len(l.masters)
-	if n > 1 && l.masters[n-2].until.IsZero() {
+func (o *oracle) instanceID(actor string) string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	n := len(o.masters)
+	if n > 1 && o.masters[n-2].until.IsZero() {
 		return fmt.Sprint(actor, "-", time.Now().UnixNano())
 	}
 	return fmt.Sprint(actor, "-", n)
@@ -122,13 +122,13 @@ func written(s remote.Settings) map[string]string {
 
 // overwrite makes one write on top of state. A released writer leaves no trace when it
 // deletes what is not there, so such a deletion could not outrank an earlier write.
-func (l *ledger) overwrite(writer string, released bool, state rollcall.ConfigState, random *rand.Rand, apply func(rollcall.Change) error) {
+func (o *oracle) overwrite(writer string, released bool, state rollcall.ConfigState, random *rand.Rand, apply func(rollcall.Change) error) {
 	key := pick(random, []string{"left", "right", "round"})
-	l.mu.Lock()
-	w := &write{value: strconv.Itoa(len(l.writes) + 1), replaced: l.found(state.Entries[key].Value), began: time.Now()}
-	w.follows, l.writes[w.value] = w.replaced, w
+	o.mu.Lock()
+	w := &write{value: strconv.Itoa(len(o.writes) + 1), replaced: o.found(state.Entries[key].Value), began: time.Now()}
+	w.follows, o.writes[w.value] = w.replaced, w
 	if released {
-		l.exposed = append(l.exposed, w)
+		o.exposed = append(o.exposed, w)
 	}
 	change := rollcall.Change{Set: map[string]string{key: w.value}, IfVersion: state.Version}
 	if key == "round" {
@@ -142,26 +142,26 @@ func (l *ledger) overwrite(writer string, released bool, state rollcall.ConfigSt
 			change.Set["table"] = w.table
 		}
 	}
-	l.mu.Unlock()
+	o.mu.Unlock()
 
 	err := apply(change)
-	l.returned(w, err)
+	o.returned(w, err)
 	if err == nil {
-		l.diary.note("written", "%s=%s over %s at revision %d, by %s", key, w.value, w.replaced, state.Revision, writer)
+		o.diary.note("written", "%s=%s over %s at revision %d, by %s", key, w.value, w.replaced, state.Revision, writer)
 	} else if !strings.Contains(err.Error(), "has changed") {
-		l.diary.note("perhaps written", "%s=%s over %s at revision %d, by %s", key, w.value, w.replaced, state.Revision, writer)
+		o.diary.note("perhaps written", "%s=%s over %s at revision %d, by %s", key, w.value, w.replaced, state.Revision, writer)
 	}
 }
 
-func (l *ledger) returned(w *write, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (o *oracle) returned(w *write, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	w.ended, w.landed = time.Now(), w.landed || err == nil
 }
 
 // found returns the write of a value that has turned up, or nil for a default. The caller holds mu.
-func (l *ledger) found(value string) *write {
-	w := l.writes[value]
+func (o *oracle) found(value string) *write {
+	w := o.writes[value]
 	if w != nil && !w.landed {
 		w.ended, w.landed = time.Now(), true
 	}
@@ -186,9 +186,9 @@ func (w *write) overwrote(earlier *write) bool {
 }
 
 // clockTimes returns the earliest and the latest time that a master can have shown as w landed.
-func (l *ledger) clockTimes(w *write) (earliest, latest time.Time) {
+func (o *oracle) clockTimes(w *write) (earliest, latest time.Time) {
 	var aheads []time.Duration
-	for _, m := range l.masters {
+	for _, m := range o.masters {
 		if m.from.Before(w.ended) && (m.until.IsZero() || m.until.After(w.began)) {
 			aheads = append(aheads, m.ahead)
 		}
@@ -198,16 +198,16 @@ func (l *ledger) clockTimes(w *write) (earliest, latest time.Time) {
 
 // mayStandFor reports whether now, which seen did not overwrite, may take its place.
 // Between writes that never saw each other, the clocks decide.
-func (l *ledger) mayStandFor(now, seen *write) bool {
+func (o *oracle) mayStandFor(now, seen *write) bool {
 	if seen == nil || now == seen || now.overwrote(seen) {
 		return true
 	}
-	earliest, _ := l.clockTimes(seen)
+	earliest, _ := o.clockTimes(seen)
 	for ; now != nil; now = now.follows {
 		if !now.landed {
 			continue
 		}
-		if _, latest := l.clockTimes(now); latest.After(earliest) {
+		if _, latest := o.clockTimes(now); latest.After(earliest) {
 			return true
 		}
 	}
@@ -215,10 +215,10 @@ func (l *ledger) mayStandFor(now, seen *write) bool {
 }
 
 // checkWhole fails for half of a write.
-func (l *ledger) checkWhole(s remote.Settings) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w := l.found(strconv.Itoa(s.Round)); w != nil && w.table != s.Table {
+func (o *oracle) checkWhole(s remote.Settings) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if w := o.found(strconv.Itoa(s.Round)); w != nil && w.table != s.Table {
 		return fmt.Errorf("the table is not that of the round: %+v", brief(s))
 	}
 	return nil
@@ -228,15 +228,15 @@ func (l *ledger) checkWhole(s remote.Settings) error {
 // seen since its first calm: until then, it may have started on a Redis that had just
 // gone back.
 type witness struct {
-	*ledger
+	*oracle
 	id      string
 	settled bool
 	last    remote.Settings
 	seen    map[string][]*write // by key, since the last calm
 }
 
-func (l *ledger) newWitness(id string) *witness {
-	return &witness{ledger: l, id: id, seen: map[string][]*write{}}
+func (o *oracle) newWitness(id string) *witness {
+	return &witness{oracle: o, id: id, seen: map[string][]*write{}}
 }
 
 // settle is called when all agree.
