@@ -72,20 +72,22 @@ func benchWrite() {
 		check(w.rpc.Call("Worker.Prepare", work.Fleet{Redis: s.addr, Processes: 1, Services: 1}, nil))
 		workers, admins = append(workers, w), append(admins, s.redis(redis.Options{}))
 	}
-	heading("a write's call", "release", "today", "today / release", "with the record of changes / without", "in scripts: release", "today")
+	heading("a write's call", "release", "today", "today / release", "with the record of changes / without", "the same in CPU, with Redis's", "in scripts: release", "today")
 	for _, loop := range work.Writes {
-		var times, inScripts [3][]float64
+		var times, cpu, inScripts [3][]float64
 		for range sized(61, 11) {
 			for i, w := range workers {
 				var cost work.Cost
-				before := info(admins[i], scriptTime)
+				spent := func() float64 { return redisCPU(admins[i]) + w.usage().CPU.Seconds() }
+				before, spentBefore := info(admins[i], scriptTime), spent()
 				check(w.rpc.Call("Worker.Time", loop, &cost))
 				times[i] = append(times[i], cost.Nanoseconds)
+				cpu[i] = append(cpu[i], (spent()-spentBefore)/float64(cost.Calls))
 				inScripts[i] = append(inScripts[i], (info(admins[i], scriptTime)-before)/float64(cost.Calls))
 			}
 		}
 		row(loop, ns(median(times[0])), ns(median(times[1])), fmt.Sprintf("%.2f", medianRatio(times[1], times[0])),
-			atMost(medianRatio(times[1], times[2]), 1.1), micros(median(inScripts[0])), micros(median(inScripts[1])))
+			atMost(medianRatio(times[1], times[2]), 1.1), atMost(medianRatio(cpu[1], cpu[2]), 1.1), micros(median(inScripts[0])), micros(median(inScripts[1])))
 	}
 }
 

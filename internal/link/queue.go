@@ -22,7 +22,7 @@ const perLine = 100
 
 // Enqueue waits for the work that is ahead. The caller calls done when its own is over.
 //
-// A snapshot runs Validate, which may block. So work that takes over a second stops
+// A snapshot runs Validate, which may block. So work that takes five seconds stops
 // holding up the rest, unless Redis has answered nothing since it began.
 func (l *Link) Enqueue() (done func()) {
 	q := &l.queue
@@ -35,7 +35,7 @@ func (l *Link) Enqueue() (done func()) {
 	working, finish := context.WithCancel(l.Life)
 	began := time.Now()
 	l.Tasks.Go(func() {
-		for task.Sleep(working, min(l.TTL/10, time.Second)) == nil {
+		for task.Sleep(working, min(l.TTL/2, 5*time.Second)) == nil {
 			if l.Contact.Last().After(began) {
 				break
 			}

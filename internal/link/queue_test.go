@@ -50,14 +50,14 @@ func TestBackgroundWorkGoesOneAtATimeAndHoldsUpNoHeartbeat(t *testing.T) {
 	})
 }
 
-func TestWorkThatBlocksAfterRedisHasAnsweredHoldsUpTheRestForASecond(t *testing.T) {
+func TestWorkThatBlocksAfterRedisHasAnsweredHoldsUpTheRestForFiveSeconds(t *testing.T) {
 	onLink(t, func(t *testing.T, l *link.Link) {
 		began := time.Now()
 		l.Enqueue()
 		time.Sleep(time.Millisecond)
 		l.Contact.Replied()
 		l.Enqueue()()
-		assert.Equal(t, time.Second, time.Since(began))
+		assert.Equal(t, 5*time.Second, time.Since(began))
 	})
 }
 

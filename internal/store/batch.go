@@ -129,7 +129,9 @@ func (s *Store) Exchange(ctx context.Context, batch Batch) (BatchResult, error) 
 		return BatchResult{}, err
 	}
 	if strings.Contains(a.script.text(1), "READONLY") {
-		s.Recover(time.Second) // go-redis has not seen the error, and would stay on a demoted master
+		// go-redis has not seen the error, and would stay on a demoted master.
+		s.Recover(time.Second)
+		_, _ = call(ctx, s, func(ctx context.Context) (int64, error) { return s.probe(ctx, s.rdb).Result() })
 	}
 	result := decodeBatch(a.script)
 	hasWrites := len(batch.Claims)+len(result.Due) > 0 || batch.NeedsScript()

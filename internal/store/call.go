@@ -27,8 +27,9 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	s.host.Tasks.Go(func() {
 		var r result
 		if r.err = s.gate.enter(inner); r.err == nil {
+			sent := time.Now()
 			r.value, r.err = fn(inner)
-			s.gate.leave(r.err, inner.Err() != nil)
+			s.gate.leave(r.err, sent, inner.Err() != nil)
 		}
 		done <- r
 	})
@@ -121,6 +122,9 @@ func (s *Store) Recover(limit time.Duration) {
 	}
 	s.host.Tasks.Go(func() { // a cluster client may ask for the slots first
 		stats := s.rdb.PoolStats()
+		if _, single := s.rdb.(singleServer); single && stats.TotalConns <= ownCalls {
+			return // the gate's probes get past so few, and using them all would make the next call dial
+		}
 		useAll(stats.IdleConns, func(ctx context.Context) { s.probe(ctx, s.rdb) })
 		if _, borrows := s.rdb.(singleServer); !borrows && stats.PipelineStats != nil {
 			useAll(stats.PipelineStats.IdleConns, func(ctx context.Context) {

@@ -25,6 +25,8 @@ type gate struct {
 
 	mu       sync.Mutex
 	shut     bool          // a call has been sent since the last answer
+	inFlight int           // calls and probes inside go-redis, whether or not their callers still wait
+	latency  time.Duration // of the last answer
 	waiting  []*waiter     // oldest first
 	answered chan struct{} // closed at the next answer; nil unless watch is running
 
@@ -39,7 +41,8 @@ type waiter struct {
 
 const (
 	// ownCalls is how many calls a client can have waiting for itself: a resync, a
-	// heartbeat, and one from the queue of background work.
+	// heartbeat, and one from the queue of background work. It is also the most calls in
+	// flight, but for an application's bursts.
 	ownCalls = 3
 	// firstProbeAfter is how long a slow call or a dead connection holds up the others.
 	firstProbeAfter = 200 * time.Millisecond
@@ -57,8 +60,9 @@ var errNoAnswer = errors.New("no answer from Redis in a minute")
 // enter returns nil when the caller may send its call. It must then call leave.
 func (g *gate) enter(ctx context.Context) error {
 	g.mu.Lock()
-	if !g.shut {
+	if !g.shut && g.inFlight < ownCalls {
 		g.shut = true
+		g.inFlight++
 		g.mu.Unlock()
 		return nil
 	}
@@ -78,21 +82,23 @@ func (g *gate) enter(ctx context.Context) error {
 	if at := slices.Index(g.waiting, w); at >= 0 {
 		g.waiting = slices.Delete(g.waiting, at, at+1)
 	} else if <-w.result == nil {
+		g.inFlight--
 		g.admit(1) // it was let through just as it gave up, so another takes its place
 	}
 	return errors.Join(context.Cause(g.host.Life), ctx.Err())
 }
 
 // leave takes the result of a call, and whether its caller had given up by then.
-func (g *gate) leave(err error, abandoned bool) {
+func (g *gate) leave(err error, sent time.Time, abandoned bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.inFlight--
 	switch {
 	case isAnswer(err):
 		if !g.silentSince.IsZero() && time.Since(g.silentSince) > stallAfter {
 			g.stallEnded = time.Now()
 		}
-		g.silentSince = time.Time{}
+		g.silentSince, g.latency = time.Time{}, time.Since(sent)
 		g.endWatch()
 		g.admit(g.perAnswer())
 	case !abandoned: // go-redis has given up by itself, and so has no dial left
@@ -120,6 +126,7 @@ func (g *gate) admit(count int) {
 	for _, w := range admitted {
 		w.result <- nil
 	}
+	g.inFlight += len(admitted)
 	g.shut, g.waiting = len(admitted) > 0, g.waiting[len(admitted):]
 	g.startWatch()
 }
@@ -128,7 +135,8 @@ func (g *gate) startWatch() {
 	if g.answered == nil && len(g.waiting) > 0 {
 		answered := make(chan struct{})
 		g.answered, g.silentSince = answered, cmp.Or(g.silentSince, time.Now())
-		g.host.Tasks.Go(func() { g.watch(answered) })
+		patience := min(firstProbeAfter+4*g.latency, secondProbeAfter) // a Redis that is slow needs no probes on top
+		g.host.Tasks.Go(func() { g.watch(answered, patience) })
 	}
 }
 
@@ -140,44 +148,59 @@ func (g *gate) endWatch() {
 }
 
 // watch probes a Redis that keeps calls waiting. The first probe may meet a dead idle
-// connection. By the time of the second, Recover has cleared those out.
-func (g *gate) watch(answered <-chan struct{}) {
+// connection. The second then gets a new one.
+func (g *gate) watch(answered <-chan struct{}, patience time.Duration) {
 	select {
-	case <-time.After(firstProbeAfter):
+	case <-time.After(patience):
 	case <-answered:
 		return
 	case <-g.host.Life.Done():
 		return
 	}
-	began, results := time.Now(), make(chan error, 2)
-	send := func() {
-		g.host.Tasks.Go(func() {
-			if err := g.probe(); isAnswer(err) {
-				g.leave(err, false)
-			} else {
-				results <- err
-			}
-		})
-	}
-	send()
-	second, limit := time.After(secondProbeAfter), time.After(probeLimit)
-	var failure error
-	for running := 1; running > 0; {
+	began, failures := time.Now(), make(chan error, 2)
+	next, limit := time.After(0), time.After(probeLimit)
+	for running := 0; ; {
 		select {
-		case <-second:
-			running++
-			send()
-		case failure = <-results:
-			running--
+		case <-next:
+			if next = time.After(firstProbeAfter); g.sendProbe(failures) {
+				next = time.After(secondProbeAfter)
+				if running++; running == 2 {
+					next = nil
+				}
+			}
+		case failure := <-failures:
+			if running--; running == 0 {
+				g.fail(answered, began, failure)
+				return
+			}
+			next = nil
 		case <-limit:
-			failure, running = errNoAnswer, 0
+			g.fail(answered, began, errNoAnswer)
+			return
 		case <-answered:
 			return
 		case <-g.host.Life.Done():
 			return
 		}
 	}
-	g.fail(answered, began, failure)
+}
+
+// sendProbe reports false if too many calls are in flight.
+func (g *gate) sendProbe(failures chan<- error) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.inFlight >= ownCalls {
+		return false
+	}
+	g.inFlight++
+	g.host.Tasks.Go(func() {
+		sent := time.Now()
+		err := g.probe()
+		if g.leave(err, sent, true); !isAnswer(err) {
+			failures <- err
+		}
+	})
+	return true
 }
 
 // fail gives the probes' error to the calls that were waiting when the first was sent.

@@ -111,6 +111,28 @@ func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
 	})
 }
 
+func TestASlowRedisIsGivenNoMoreThanThreeConnections(t *testing.T) {
+	for _, delay := range []time.Duration{300 * time.Millisecond, 2 * time.Second, 4 * time.Second} {
+		t.Run(delay.String(), func(t *testing.T) {
+			onGatedRedis(t, delay, func(t *testing.T, r *gatedRedis) {
+				var loops sync.WaitGroup
+				for i := range ownCalls {
+					loops.Go(func() {
+						for range 50 {
+							ctx, cancel := context.WithTimeout(r.ctx, 2500*time.Millisecond)
+							_, _ = call(ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
+							cancel()
+							time.Sleep(time.Duration(i) * 170 * time.Millisecond)
+						}
+					})
+				}
+				loops.Wait()
+				assert.LessOrEqual(t, r.mostOpen(), 3)
+			})
+		})
+	}
+}
+
 func TestAClientsOwnCallsShareOneConnection(t *testing.T) {
 	onGatedRedis(t, time.Millisecond, func(t *testing.T, r *gatedRedis) {
 		r.together(ownCalls, func(err error) { assert.NoError(t, err) })
