@@ -9,7 +9,7 @@ import (
 )
 
 // This file is a second way to send a batch, which Exchange alone chooses. It is kept for
-// the size of a fleet: without it, idle processes cost Redis about 1.4 times the CPU.
+// the size of a fleet: without it, idle processes give Redis a third more commands to run.
 //
 // A script costs Redis twice as much as all the rest of a batch. So a batch that only
 // renews leases, soon after one that ran the script, is sent as plain commands. It cannot
