@@ -24,8 +24,8 @@ func LaneFromContext(ctx context.Context) string {
 	return lane
 }
 
-// noteLanes tells the bindings whether the client serves only lanes. Without a
-// registration the last answer stands, so that a branch build gets no say as it stops.
+// noteLanes tells the bindings whether the client serves only lanes. After its last
+// Unregister that stays as it was, or a branch build could refuse changes while it shuts down.
 func (c *Client) noteLanes() {
 	leases := c.leases.Leases()
 	only := !slices.ContainsFunc(leases, func(l *lease.Lease) bool {

@@ -108,7 +108,7 @@ func (h *httpService) Pick(ctx context.Context, now time.Duration) (httpcall.Tar
 		if err == nil {
 			return h.target(p, e), nil
 		}
-		if p == h.pool.Load() { // or else p was emptied after it was replaced
+		if p == h.pool.Load() { // if the Pool was replaced meanwhile, and so emptied, try the new one
 			return httpcall.Target[*Endpoint]{}, err
 		}
 	}

@@ -64,8 +64,8 @@ func (c *connection) ended(end balancer.DoneInfo) {
 // provesAlive reports whether the instance is still there, although its lease has lapsed.
 // It is known to have run at since, and a connection from before then ends when it does.
 //
-// A later connection may lead to another program that has taken the address over. If it
-// is this caller's first, as just after the caller's start, it counts until that shows.
+// A later connection may lead to another program that has taken the address over. But if it
+// is this caller's first, as just after the caller's start, it counts until it breaks or lacks a method.
 func (c *connection) provesAlive(since time.Time) bool {
 	ready := c.readySince.Load()
 	return ready != nil && (ready.Before(since) || !c.doubted.Load())

@@ -19,7 +19,7 @@ var templateFuncs = template.FuncMap{
 	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong, "join": strings.Join, "isCut": isCut,
 	"crop": crop, "tone": toneOf, "figure": figure, "percent": percent, "millis": millis,
 	"firstFew": func(names []string) excerpt[string] { return first(3, names) },
-	"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 }
 
 // age is coarse, so that a page is not sent again every second for it.

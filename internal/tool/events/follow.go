@@ -82,7 +82,7 @@ func (f *Follower) startOver(ctx context.Context, count int) ([]store.RecordedCh
 }
 
 // next returns the events since the last call. It reads the newest one that it has seen
-// again: if that is gone, though the ring has not come round to it, Redis has lost it.
+// again: if that is gone, and too few changes have followed to overwrite it, Redis has lost it.
 func (f *Follower) next(ctx context.Context) (events []Event, err error) {
 	last, err := f.store.LastChange(ctx)
 	if err != nil {

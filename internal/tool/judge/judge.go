@@ -28,7 +28,7 @@ type Judge struct {
 	step   map[string]calls // by instance, in this step
 
 	aside       map[string]bool // in the last window
-	asideBefore map[string]bool // ever since a time when they did not have the change
+	asideBefore map[string]bool // aside without a break since before they had the change
 	latency     latencyTest
 }
 
@@ -179,7 +179,8 @@ func (j *Judge) triedAside(w Window, byChance float64) (lines []string) {
 			othersAside++
 		}
 	}
-	// The cause is a common one if, leaving one out, at least half as great a share of the others is aside.
+	// The change is not to blame if the other instances are being set aside too, at half the rate
+	// of the tried ones or more. One of the others is left out, since it may be sick by itself.
 	if othersAside > 1 && 2*(othersAside-1)*tried >= len(lines)*(others-1) {
 		return nil
 	}

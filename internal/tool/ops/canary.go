@@ -145,16 +145,17 @@ func (o Operator) promote(ctx context.Context, name, id string, force bool) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	// The plan needs no version: a write to one of its keys would end the canary.
-	// Its marks were made at its start; here they only mask the values that it sets.
+	// The request needs no IfVersion, since a write to one of the canary's keys would end it.
+	// The canary's secrets were marked when it started. Naming them here only masks their new values.
 	secrets := slices.DeleteFunc(slices.Clone(k.Change.Secrets), func(key string) bool { _, sets := k.Change.Set[key]; return !sets })
 	req := Request{Config: name, Edit: Assign(k.Change.Set, k.Change.Delete), Author: k.Change.Author, Secrets: secrets, Force: force}
 	r, err := o.Preview(ctx, req)
-	if silentAtFirst := r.silent; err == nil && len(silentAtFirst) > 0 { // one that is only slow answers one of two
+	// Ask again if any was silent. A process that is only slow answers one of the two questions.
+	if silentAtFirst := r.silent; err == nil && len(silentAtFirst) > 0 {
 		r, err = o.Preview(ctx, req)
 		maps.DeleteFunc(r.silent, func(id string, _ bool) bool { return !silentAtFirst[id] })
 	}
-	r.EndsCanary = false // that is for a write which cuts one short
+	r.EndsCanary = false // a promotion ends it on purpose, and needs no warning
 	if err == nil {
 		err = r.checkTargetsAnswered(ctx)
 	}

@@ -47,7 +47,9 @@ func (r *Result) check(ctx context.Context) error {
 	}
 	if errors.Is(err, rollcall.ErrRejected) {
 		if len(r.change.Set)+len(r.change.Delete) == 0 {
-			return nil // what they refuse is the current revision, which must not keep a key from being marked
+			// The change only marks secrets. So what they refuse is the current revision, and
+			// that must not keep a key from being marked.
+			return nil
 		}
 		return rejection(fmt.Sprintf("config %q: the change was rejected by", r.name), refusals(r.Verdicts))
 	}

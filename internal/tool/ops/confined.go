@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// lostValues goes by the processes, since a config that Redis has lost whole is not listed.
+// lostValues finds the values that Redis has lost and processes may not write back. It goes by
+// the processes' records, since a config that Redis has lost whole is not among the configs.
 func (v Overview) lostValues() (found []Finding) {
 	keys, keepers := map[string][]string{}, map[string]int{}
 	for _, p := range v.Processes {

@@ -223,7 +223,7 @@ func (v Overview) unreportedCalls() []Finding {
 	return []Finding{{Severity: Note, Kind: "unreported", Text: text}}
 }
 
-// ofCallers allows for a process's list of services having been cut short.
+// ofCallers says "n of m callers". m is at least n, since a process's list of services may be incomplete.
 func ofCallers(some, all int) string {
 	return fmt.Sprintf("%d of %s", some, count(max(some, all), "caller", "callers"))
 }

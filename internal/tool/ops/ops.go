@@ -1,7 +1,7 @@
 // Package ops is what an operator does to a namespace, for the command and the
 // console alike: it reads views with their secrets masked, and it plans, checks,
-// writes, awaits and undoes changes. It uses only the public API of package
-// rollcall, prints nothing and knows no flags.
+// writes, awaits and undoes changes. It uses the public API of package rollcall and,
+// where that has no way, package inside. It prints nothing and knows no flags.
 //
 // The JSON form of its types is what the command's --json and the HTTP API give,
 // so a field may be added and never changed. A view's list is empty, not nil.

@@ -55,7 +55,7 @@ func (w *targetWatch) await(ctx context.Context) error {
 func (w *targetWatch) look(ctx context.Context) (scene, error) {
 	statuses, stopped, err := w.read(ctx)
 	if err == nil && len(stopped) > 0 {
-		// The canary's Wait fails for a crash, and gives those time that an outage has only made late.
+		// The canary's Wait tells which: it fails for a target that has crashed, and waits for one that an outage has delayed.
 		if err = w.await(ctx); err == nil {
 			statuses, stopped, err = w.read(ctx)
 		}
@@ -128,7 +128,7 @@ func (w *targetWatch) read(ctx context.Context) (statuses, stopped []rollcall.Bi
 }
 
 // confirmAlive asks the targets for an answer: one that has crashed stays listed for its
-// TTL, which may be longer than the bake. What has become of one that is no longer listed, look tells.
+// TTL, which may be longer than the bake. Targets that are no longer listed are left to look.
 func (w *targetWatch) confirmAlive(ctx context.Context) error {
 	answered := maps.Clone(w.started.silent) // those were dead before
 	if answered == nil {
