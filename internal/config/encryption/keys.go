@@ -64,7 +64,7 @@ func parsePublic(text string) (hpke.PublicKey, error) {
 	case strings.HasPrefix(text, privatePrefix):
 		return nil, errors.New("is a private key; give the public key that rollcall keygen printed")
 	case !isPublic:
-		return nil, errors.New("is not a public key, which starts with " + publicPrefix)
+		return nil, errors.New("is not a public key, as rollcall keygen prints one")
 	}
 	fingerprint, bytes := splitKey(rest)
 	key, err := kem().NewPublicKey(bytes)
