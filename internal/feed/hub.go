@@ -34,12 +34,12 @@ type Hub struct {
 
 	Events, Snapshots, Reconnects atomic.Uint64
 
-	link         *link.Link
-	source       Source
-	subscriber   subscriber
-	startResyncs sync.Once
-	resyncNow    task.Signal
-	stalled      bool // at the last resync; owned by its goroutine
+	link          *link.Link
+	source        Source
+	subscriber    subscriber
+	startResyncs  sync.Once
+	resyncNow     task.Signal
+	writesRefused bool // at the last resync; owned by its goroutine
 
 	mu    sync.Mutex // also guards each feed's users; taken before the subscriber's
 	feeds map[store.Feed]*Feed

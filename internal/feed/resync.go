@@ -59,11 +59,11 @@ func (h *Hub) resyncWithRoutines(ctx context.Context) error {
 	for _, finish := range finishers {
 		finish(result)
 	}
-	if result.Stalled && !h.stalled {
+	if result.WritesRefused && !h.writesRefused {
 		// If the master has been demoted, commands are just moving to the new one.
 		time.AfterFunc(h.link.RefreshInterval/10, h.resyncNow.Raise)
 	}
-	h.stalled = result.Stalled
+	h.writesRefused = result.WritesRefused
 	h.subscriber.resynced.Raise()
 	h.Resynced(result)
 	return nil
@@ -82,7 +82,7 @@ func (h *Hub) resync(ctx context.Context, batch store.Batch, reload bool) (store
 	if err != nil {
 		return result, nil, err
 	}
-	h.link.Contact.Resynced(result.Stalled)
+	h.link.Contact.Resynced(result.WritesRefused)
 	var goals []*goal
 	for i, f := range feeds {
 		g := &goal{since: since[i], target: result.Versions[i], reload: reload && !f.policy.LoadsDoHarm, awaited: reload}

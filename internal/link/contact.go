@@ -9,13 +9,13 @@ import (
 
 // Contact records when Redis last answered and when the last outage ended.
 type Contact struct {
-	mu       sync.Mutex
-	last     time.Time
-	failure  error         // since the last answer
-	stalled  bool          // at the last resync
-	regained time.Time     // zero if there has been no outage
-	silence  time.Duration // a longer gap between answers is an outage; 0 until resyncs start
-	deadline time.Time     // when that gap is reached
+	mu            sync.Mutex
+	last          time.Time
+	failure       error         // since the last answer
+	writesRefused bool          // at the last resync
+	regained      time.Time     // zero if there has been no outage
+	silence       time.Duration // a longer gap between answers is an outage; 0 until resyncs start
+	deadline      time.Time     // when that gap is reached
 }
 
 // Expect makes a gap between answers count as an outage even if no call fails,
@@ -48,15 +48,15 @@ func (c *Contact) Failed(cause error) {
 	c.failure = cause
 }
 
-// Resynced notes whether Redis is stalled: it answers reads but refuses heartbeats, as
+// Resynced notes whether Redis answers reads but refuses heartbeats, as
 // with a full disk or too few replicas. Leases lapse then too, so it counts as an outage.
-func (c *Contact) Resynced(stalled bool) {
+func (c *Contact) Resynced(writesRefused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stalled || c.stalled {
+	if writesRefused || c.writesRefused {
 		c.regained = time.Now()
 	}
-	c.stalled = stalled
+	c.writesRefused = writesRefused
 }
 
 // Last returns the time of Redis's last answer; zero if there has been none.

@@ -122,7 +122,7 @@ func (r *Routine) Join(batch *store.Batch) (finish func(store.BatchResult)) {
 	return func(result store.BatchResult) {
 		switch {
 		case done == nil:
-		case !result.Stalled && done(result):
+		case !result.WritesRefused && done(result):
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if !r.failing {

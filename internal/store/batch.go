@@ -25,11 +25,11 @@ type Batch struct {
 
 // A BatchResult answers a Batch.
 type BatchResult struct {
-	Versions []Version // of each feed
-	Due      []string  // the services that need a sweep
-	Stalled  bool      // Redis serves reads but refuses writes, while there are some to make
+	Versions      []Version // of each feed
+	Due           []string  // the services that need a sweep
+	WritesRefused bool      // Redis serves reads but refuses writes, while there are some to make
 
-	// If Stalled, these are empty.
+	// If WritesRefused, these are empty.
 	Drains  []int64 // of each claim, as from Renew
 	Reports []error // of each report; ErrUndeclared if Redis lacks its declaration
 	Process error   // ErrMissing if Redis lacks the process's latest record
@@ -59,7 +59,7 @@ func (s *Store) scriptCall(batch Batch, mode string) (keys []string, args []any)
 		if r.Declare {
 			declaration = NewToken() + " " + wire.JSON(r.Schema.Keys)
 		}
-		r.Status.Shape = r.Schema.ID
+		r.Status.SchemaID = r.Schema.ID
 		keys = append(keys, s.configIndex(), s.key(kindDeclarations, r.Config), s.key(kindStatuses, r.Config))
 		args = append(args, r.Config, r.Schema.ID, declaration, r.Status.ID, r.Seq, wire.JSON(r.Status))
 	}
@@ -135,7 +135,7 @@ func (s *Store) Exchange(ctx context.Context, batch Batch) (BatchResult, error) 
 	}
 	result := decodeBatch(a.script)
 	hasWrites := len(batch.Claims)+len(result.Due) > 0 || batch.NeedsScript()
-	result.Stalled = hasWrites && a.script.text(1) != ""
+	result.WritesRefused = hasWrites && a.script.text(1) != ""
 	s.noteFull(batch, result, sent, a.script.number(5))
 	result.Versions, result.Due = a.versions, slices.Compact(slices.Sorted(slices.Values(append(result.Due, a.unlisted...))))
 	return result, nil

@@ -100,7 +100,7 @@ func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []m
 			json.Unmarshal([]byte(text), &schema.Keys) != nil {
 			continue
 		}
-		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.Shape == id && s.Running(now) && !s.LanesOnly })
+		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.SchemaID == id && s.Running(now) && !s.LanesOnly })
 		switch {
 		case schema.Running:
 			running = append(running, schema)

@@ -27,7 +27,7 @@ type fullBatch struct {
 func (r Batch) NeedsScript() bool { return len(r.Reports) > 0 || r.Process != nil }
 
 func (s *Store) noteFull(batch Batch, result BatchResult, sent time.Time, redisTime int64) {
-	if result.Stalled {
+	if result.WritesRefused {
 		s.lastFull.Store(nil)
 		return
 	}

@@ -20,7 +20,7 @@ type Status struct {
 	ID       string    `json:"-"`
 	Expires  time.Time `json:"-"` // on Redis's clock
 	Host     string    `json:"host"`
-	Shape    string    `json:"shape"`
+	SchemaID string    `json:"shape"`
 	Revision int64     `json:"revision"`
 	Rejected int64     `json:"rejected,omitempty"`
 	Error    string    `json:"error,omitempty"`

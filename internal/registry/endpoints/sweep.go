@@ -22,7 +22,7 @@ func (s *Set[S]) Resynced(due []string) {
 func (s *Set[S]) Sweep(ctx context.Context) error {
 	result, err := s.store.Exchange(ctx, store.Batch{})
 	if err == nil {
-		s.link.Contact.Resynced(result.Stalled)
+		s.link.Contact.Resynced(result.WritesRefused)
 		_ = s.sweep(ctx, result.Due)
 	}
 	return err

@@ -55,7 +55,7 @@ func (w *targetWatch) await(ctx context.Context) error {
 func (w *targetWatch) look(ctx context.Context) (scene, error) {
 	statuses, stopped, err := w.read(ctx)
 	if err == nil && len(stopped) > 0 {
-		// The canary's Wait tells which: it fails for a target that has crashed, and waits for one that an outage has delayed.
+		// The canary's Wait fails for a target that has crashed, and waits for one that an outage has delayed.
 		if err = w.await(ctx); err == nil {
 			statuses, stopped, err = w.read(ctx)
 		}
