@@ -59,7 +59,7 @@ func TestBindAndWatchDecryptOnlyWhatChangedAndReadNothing(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, rollcall.Entry{Value: "hunter2", IsSet: true, Secret: true, Revision: 2}, testbed.Receive(t, states).Entries["password"])
 
-		decrypted := &inside.Of(n.Client).Keyring.Decrypted
+		decrypted := inside.Of(n.Client).Decryptions
 		before := decrypted.Load()
 		n.Set("app", "token", "next", "greeting", "hi")
 		assert.Equal(t, "next", testbed.Receive(t, states).Entries["token"].Value)

@@ -8,7 +8,7 @@ import (
 func init() {
 	inside.Of = func(client any) inside.Client {
 		c := client.(*Client)
-		return inside.Client{Namespace: c.opts.Namespace, Store: c.store, Keyring: c.bindings.Keyring, Drain: c.drainOf}
+		return inside.Client{Namespace: c.opts.Namespace, Store: c.store, Decryptions: &c.bindings.Keyring.Decrypted, Drain: c.drainOf}
 	}
 }
 

@@ -43,7 +43,7 @@ func benchEncrypted() {
 	keyFile := filepath.Join(must(os.MkdirTemp(scratch, "keys")), "app.key")
 	check(os.WriteFile(keyFile, []byte(private), 0o600))
 	client := s.rollcallOn(s.redis(redis.Options{}), rollcall.Options{DecryptionKeyFile: keyFile})
-	decryptions := &inside.Of(client).Keyring.Decrypted
+	decryptions := inside.Of(client).Decryptions
 
 	change := rollcall.Change{Set: map[string]string{}}
 	for i := range 100 {

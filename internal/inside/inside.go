@@ -3,15 +3,16 @@
 package inside
 
 import (
-	"github.com/rollcall/rollcall/internal/config/encryption"
+	"sync/atomic"
+
 	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Client is what a rollcall.Client shows to the tools.
 type Client struct {
-	Namespace string
-	Store     *store.Store
-	Keyring   *encryption.Keyring
+	Namespace   string
+	Store       *store.Store
+	Decryptions *atomic.Uint64 // of values so far, for tests and benchmarks
 
 	// Drain tells who has drained an instance of a service that the client follows.
 	// It does no I/O.
