@@ -286,22 +286,21 @@ func TestOnlyGatewayErrorsBlameTheInstance(t *testing.T) {
 	assert.Equal(t, "b", inst.ID)
 }
 
-func TestLeastLatencyGivesASlowServerFewCalls(t *testing.T) {
-	testbed.Slow(t)
+// What LeastLatency makes of that is tested on a fake clock, with the balancers.
+func TestTransportTellsTheBalancerHowLongAnAnswerTook(t *testing.T) {
 	t.Parallel()
-	n := join(t, redistest.Mini(t), rollcall.Options{TTL: time.Minute, Balancer: rollcall.LeastLatency()})
-	var calls [5]atomic.Int32
-	for i, took := range []time.Duration{200, 20, 20, 20, 20} {
-		serve(t, n, fmt.Sprint(i), func(http.ResponseWriter, *http.Request) {
-			calls[i].Add(1)
-			time.Sleep(took * time.Millisecond)
-		})
-	}
-	client := httpClient(t, n, nil)
-	load := testbed.StartLoad(t, 8, func() error { return errOf(send(t.Context(), client, http.MethodGet, "http://pay/", nil)) })
-	load.Run(950)
-	assert.Empty(t, load.Stop())
-	assert.Less(t, calls[0].Load(), int32(50))
+	var picked atomic.Pointer[rollcall.Endpoint]
+	first := rollcall.BalancerFunc(func(endpoints []*rollcall.Endpoint) rollcall.Picker {
+		return func(context.Context) *rollcall.Endpoint {
+			picked.Store(endpoints[0])
+			return endpoints[0]
+		}
+	})
+	n := join(t, redistest.Mini(t), rollcall.Options{TTL: time.Minute, Balancer: first})
+	const least = 20 * time.Millisecond // a busy machine can only add to it
+	serve(t, n, "a", func(http.ResponseWriter, *http.Request) { time.Sleep(least) })
+	require.NoError(t, errOf(send(t.Context(), httpClient(t, n, nil), http.MethodGet, "http://pay/", nil)))
+	assert.GreaterOrEqual(t, picked.Load().Latency(), least)
 }
 
 func TestTLSVerifiesTheServicesName(t *testing.T) {
