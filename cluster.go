@@ -141,17 +141,14 @@ func (d *divided) pick(ctx context.Context) *Endpoint {
 	return nil
 }
 
-// byShare parts the endpoints whose side of the split gets calls from the others.
-func (r routing) byShare(endpoints []*Endpoint) (withShare, atZero []*Endpoint) {
-	sides := r.route.Split.Sides(routeInstances(endpoints))
-	for _, e := range endpoints {
-		if sides[r.route.Split.Side(e.Metadata)].Share > 0 {
-			withShare = append(withShare, e)
-		} else {
-			atZero = append(atZero, e)
-		}
+// atZero returns a test for the endpoints whose side of the split gets none of the calls to inUse.
+func (r routing) atZero(inUse []*Endpoint) func(*Endpoint) bool {
+	split := r.route.Split
+	if split == nil {
+		return func(*Endpoint) bool { return false }
 	}
-	return withShare, atZero
+	sides := split.Sides(routeInstances(inUse))
+	return func(e *Endpoint) bool { return sides[split.Side(e.Metadata)].Share == 0 }
 }
 
 func routeInstances(endpoints []*Endpoint) []route.Instance {

@@ -72,34 +72,32 @@ func (p *Pool) monitorOf(e *Endpoint) *health.Monitor[*Endpoint] {
 	return e.run.monitor
 }
 
-// pickOther returns an endpoint whose ID is not in tried, or nil. A call stays in its
-// lane while that has an instance that serves. atZero says that only a side at 0% was left.
+// pickOther returns an endpoint whose ID is not in tried, or nil. A call stays in its lane
+// while that has an instance that serves. atZero says that its side of the split gets no calls.
 func (p *Pool) pickOther(ctx context.Context, tried []string) (_ *Endpoint, atZero bool) {
 	s := p.state.Load()
 	c := s.ordinary
 	if lane := s.lanes[LaneFromContext(ctx)]; lane != nil && (lane.pick(ctx) != nil || len(c.Serving) == 0) {
 		c = lane
 	}
+	inUse, pick := c.Serving, c.pick
+	if len(inUse) == 0 {
+		inUse, pick = c.Aside, c.fallback
+	}
+	isAtZero := s.routing.atZero(inUse)
 	wasTried := func(e *Endpoint) bool { return slices.Contains(tried, e.ID) }
 	ctx = context.WithValue(ctx, hashKey{}, &retryKey{KeyFromContext(ctx), tried})
-	pick := c.pick
-	if len(c.Serving) == 0 {
-		pick = c.fallback
-	}
 	if e := pick(ctx); e != nil && !wasTried(e) {
-		return e, false
+		return e, isAtZero(e)
 	}
 	// The balancer may insist, so build it without them.
-	pickAmong := func(endpoints []*Endpoint) *Endpoint {
-		pick, _ := p.build(s.routing, slices.DeleteFunc(slices.Clone(endpoints), wasTried))
-		return pick(ctx)
+	withShare := slices.DeleteFunc(slices.Clone(c.Serving), isAtZero)
+	without := slices.DeleteFunc(slices.Clone(c.Serving), func(e *Endpoint) bool { return !isAtZero(e) })
+	for _, endpoints := range [][]*Endpoint{withShare, without, slices.Clone(c.Aside)} {
+		pick, _ := p.build(s.routing, slices.DeleteFunc(endpoints, wasTried))
+		if e := pick(ctx); e != nil {
+			return e, isAtZero(e)
+		}
 	}
-	withShare, without := s.routing.byShare(c.Serving)
-	if e := pickAmong(withShare); e != nil {
-		return e, false
-	}
-	if e := pickAmong(without); e != nil {
-		return e, true
-	}
-	return pickAmong(c.Aside), false
+	return nil, false
 }

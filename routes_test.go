@@ -140,6 +140,28 @@ func TestASideAtZeroGetsNoHedgeButSavesACallThatWouldFail(t *testing.T) {
 	assert.Equal(t, "withdrawn", reply)
 }
 
+func TestASideAtZeroGetsNoHedgeUnderAnyBalancerNorWhileItIsAside(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		balancer string
+		aside    bool
+	}{"a hash looks for the key's next owner": {"consistent-hash", false}, "it is aside": {"round-robin", true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := join(t, redistest.Mini(t), eventsOnly)
+			serve(t, n, "old", hangs)
+			_, withdrawn := serve(t, n, "withdrawn", func(http.ResponseWriter, *http.Request) {})
+			require.NoError(t, withdrawn.Update(t.Context(), func(i *rollcall.Instance) { i.Metadata["version"] = "b" }))
+			if c.aside {
+				endCallTo(t.Context(), t, n, "withdrawn", rollcall.ErrUnreachable)
+			}
+			n.Set(rollcall.RoutesConfig, "pay.split", "version=b 0%", "pay.balancer", c.balancer, "pay.hedge", "1ms", "pay.timeout", "200ms")
+			_, err := send(t.Context(), httpClient(t, n, nil), http.MethodGet, "http://pay/", nil)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+		})
+	}
+}
+
 func TestAKeyStaysOnItsSideInEveryProcessAndZone(t *testing.T) {
 	t.Parallel()
 	s := redistest.Mini(t)
