@@ -203,14 +203,14 @@ func (a *attempt[E]) fail(err error, neverLeft bool) {
 		a.end(retry.Final, err, health.ErrNotSent)
 	case a.body.Failed(), cause == errLostRace:
 		a.end(retry.Final, err, context.Canceled)
+	case cause == errHangs: // before gaveUp, since the caller has its answer and may have cancelled since
+		a.end(retry.Final, cause, cause)
 	case gaveUp == context.Canceled:
 		a.end(retry.Final, err, health.ErrAbandoned)
 	case gaveUp != nil:
 		a.end(retry.Final, err, errs.Mark(gaveUp, err))
 	case timedOut:
 		a.end(timeout.result(result), timeout, timeout)
-	case cause == errHangs:
-		a.end(retry.Final, cause, cause)
 	case unreachable:
 		a.peer.disprove()
 		err = errs.Mark(errs.ErrUnreachable, err)

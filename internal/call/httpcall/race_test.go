@@ -1,6 +1,7 @@
 package httpcall
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -142,6 +143,32 @@ func TestAHangingInstanceIsSetAsideBeforeTheBudgetRunsOut(t *testing.T) {
 			time.Sleep(ms)
 		}
 		assert.True(t, f.instances[0].record.Reason().Aside())
+	})
+}
+
+// slowToFail gives errors late, as when closing a connection takes a moment.
+type slowToFail struct{ http.RoundTripper }
+
+func (s slowToFail) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := s.RoundTripper.RoundTrip(req)
+	if err != nil {
+		time.Sleep(ms)
+	}
+	return resp, err
+}
+
+func TestAHangCountsThoughTheCallerCancelsOnceItHasItsAnswer(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		f := start(t, "hedge=20ms", hang, echo)
+		f.base = NewBase(slowToFail{f.transport})
+		t.Cleanup(f.transport.CloseIdleConnections)
+		for range 6 {
+			ctx, cancel := context.WithCancel(t.Context())
+			assert.Equal(t, "b", f.do(f.request(http.MethodGet, "/", nil).WithContext(ctx)).from)
+			cancel()
+			time.Sleep(longestStall)
+		}
+		assert.True(t, f.instances[0].record.Reason().Aside(), "five failures in a row, after the first loss")
 	})
 }
 
