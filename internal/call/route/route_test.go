@@ -50,6 +50,8 @@ func TestAMistakeIsRefusedWithItsCause(t *testing.T) {
 		{"timeout", "2s", "SERVICE.SETTING"},
 		{"pay.timout", "2s", `did you mean "timeout"?`},
 		{"pay.retrys", "1", `did you mean "retries"?`},
+		{"pay.retry", "1", `did you mean "retries"?`},
+		{"pay.hedge", "p95", "write auto"},
 		{"pay.colour", "red", "there are lanes, split, near"},
 		{"pay.Try_Timeout", "2s", `write it as "pay.try-timeout"`},
 		{"pay .timeout", "2s", `write it as "pay.timeout"`},

@@ -50,7 +50,12 @@ func CutKey(key string) (service string, name Name) {
 }
 
 // ParseName takes a setting's name in any case, and with or without its hyphen.
-func ParseName(typed string) (Name, error) { return oneOf("setting", typed, Names) }
+func ParseName(typed string) (Name, error) {
+	if fold(typed) == "retry" { // the likeliest slip, and too many letters away to be found
+		return "", fmt.Errorf("%s is no setting; did you mean %q?", limits.Quote(typed), NameRetries)
+	}
+	return oneOf("setting", typed, Names)
+}
 
 // Check says why key cannot have value. The error names the key.
 func Check(key, value string) error {
@@ -138,7 +143,7 @@ func (r *Route) setHedge(text string) (canonical string, err error) {
 	if r.HedgeAuto = strings.EqualFold(text, "auto"); r.HedgeAuto {
 		return "auto", nil
 	}
-	if !strings.ContainsFunc(text, unicode.IsDigit) {
+	if unicode.IsLetter([]rune(text)[0]) { // such as on, or p95
 		return "", fmt.Errorf("%s is no delay; write auto, a duration such as 20ms, or off", limits.Quote(text))
 	}
 	r.Hedge, err = parseDuration(text)
