@@ -122,7 +122,7 @@ func TestAReleaseThatCannotBeginWritesNothing(t *testing.T) {
 	sh, n := shell{t: t, url: "redis://" + s.Addr}, process(t, s, "web")
 	deploy(n, "pay", "v2")
 	sh.fails(exitFailure, "no serving instance without version=v2", "release", "pay", "version=v2")
-	sh.fails(exitFailure, `service "pey" has no serving instance`, "release", "pey", "version=v2")
+	sh.fails(exitFailure, `service "pey" has no instance; check its name`, "release", "pey", "version=v2")
 	sh.fails(exitUsage, "is not KEY=VALUE", "release", "pay", "v2")
 	sh.fails(exitUsage, "does not fit", "release", "*", "version=v2")
 	sh.fails(exitUsage, "must be wider", "release", "pay", "version=v3", "--steps", "5%,1%")

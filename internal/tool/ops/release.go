@@ -112,6 +112,9 @@ func (r *release) checkSafe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if len(list) == 0 {
+		return fmt.Errorf("service %q has no instance; check its name and the namespace", r.Service)
+	}
 	if !slices.ContainsFunc(list, func(i rollcall.Instance) bool { return !i.Draining && !r.isNew(i) }) {
 		return fmt.Errorf("service %q has no serving instance without %s, so calls have nowhere else to go; --force releases it anyway", r.Service, r.match)
 	}
