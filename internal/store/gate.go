@@ -46,16 +46,16 @@ const (
 	ownCalls = 3
 	// firstProbeAfter is how long a slow call or a dead connection holds up the others.
 	firstProbeAfter = 200 * time.Millisecond
-	// secondProbeAfter is half of go-redis's ReadTimeout, after which a probe tries a new
-	// connection. So on a silent network the two try one every 2.5 s between them.
+	// secondProbeAfter is half of go-redis's ReadTimeout, after which a probe fails and
+	// is replaced. So on a silent network the two try one every 2.5 s between them.
 	secondProbeAfter = 2500 * time.Millisecond
 	// stallAfter is how long a silence must last to count as a stall.
 	stallAfter = time.Second
 	// probeLimit gives up on probes, for a go-redis client that has no timeouts.
-	probeLimit = time.Minute
+	probeLimit = 2 * time.Minute
 )
 
-var errNoAnswer = errors.New("no answer from Redis in a minute")
+var errNoAnswer = errors.New("no answer from Redis in two minutes")
 
 // enter returns nil when the caller may send its call. It must then call leave.
 func (g *gate) enter(ctx context.Context) error {
@@ -157,7 +157,7 @@ func (g *gate) watch(answered <-chan struct{}, patience time.Duration) {
 	case <-g.host.Life.Done():
 		return
 	}
-	began, failures := time.Now(), make(chan error, 2)
+	failures := make(chan failedProbe, 2)
 	next, limit := time.After(0), time.After(probeLimit)
 	for running := 0; ; {
 		select {
@@ -169,13 +169,13 @@ func (g *gate) watch(answered <-chan struct{}, patience time.Duration) {
 				}
 			}
 		case failure := <-failures:
-			if running--; running == 0 {
-				g.fail(answered, began, failure)
+			running--
+			if g.fail(answered, failure, running == 0); running == 0 {
 				return
 			}
-			next = nil
+			next, limit = time.After(firstProbeAfter), time.After(probeLimit)
 		case <-limit:
-			g.fail(answered, began, errNoAnswer)
+			g.fail(answered, failedProbe{time.Now(), errNoAnswer}, true)
 			return
 		case <-answered:
 			return
@@ -185,8 +185,13 @@ func (g *gate) watch(answered <-chan struct{}, patience time.Duration) {
 	}
 }
 
+type failedProbe struct {
+	sent time.Time
+	err  error
+}
+
 // sendProbe reports false if too many calls are in flight.
-func (g *gate) sendProbe(failures chan<- error) bool {
+func (g *gate) sendProbe(failures chan<- failedProbe) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.inFlight >= ownCalls {
@@ -197,24 +202,26 @@ func (g *gate) sendProbe(failures chan<- error) bool {
 		sent := time.Now()
 		err := g.probe()
 		if g.leave(err, sent, true); !isAnswer(err) {
-			failures <- err
+			failures <- failedProbe{sent, err}
 		}
 	})
 	return true
 }
 
-// fail gives the probes' error to the calls that were waiting when the first was sent.
-// Later ones may find that Redis is back.
-func (g *gate) fail(answered <-chan struct{}, began time.Time, failure error) {
+// fail gives a probe's error to the calls that were waiting when it was sent. Later ones
+// may find that Redis is back: if it was the last probe, the next of them tries.
+func (g *gate) fail(answered <-chan struct{}, probe failedProbe, last bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.answered != answered {
 		return
 	}
-	for len(g.waiting) > 0 && g.waiting[0].since.Before(began) {
-		g.waiting[0].result <- failure
+	for len(g.waiting) > 0 && g.waiting[0].since.Before(probe.sent) {
+		g.waiting[0].result <- probe.err
 		g.waiting = g.waiting[1:]
 	}
-	g.endWatch()
-	g.admit(1)
+	if last {
+		g.endWatch()
+		g.admit(1)
+	}
 }

@@ -165,6 +165,22 @@ func TestWaitingCallsLearnWhyRedisIsDown(t *testing.T) {
 	})
 }
 
+func TestASilentNetworkIsTriedEveryFewSeconds(t *testing.T) {
+	onGatedRedis(t, 0, func(t *testing.T, r *gatedRedis) {
+		for silence := time.Second; silence < 20*time.Second; silence += 700 * time.Millisecond {
+			r.becomes(5*time.Second, errors.New("i/o timeout"))
+			time.AfterFunc(silence, func() { r.becomes(time.Millisecond, nil) })
+			began := time.Now()
+			for err := errNoAnswer; err != nil; {
+				err = r.call(500 * time.Millisecond)
+			}
+			assert.Less(t, time.Since(began), silence+3*time.Second)
+			time.Sleep(time.Minute)
+		}
+		assert.LessOrEqual(t, r.mostOpen(), 3)
+	})
+}
+
 func TestProbesThatHangForEverAreGivenUp(t *testing.T) {
 	onGatedRedis(t, 1000*time.Hour, func(t *testing.T, r *gatedRedis) {
 		require.Error(t, r.call(time.Second))
