@@ -53,6 +53,11 @@ func examine(ctx context.Context, cmd *cli.Command) ([]doctor.Finding, error) {
 		return nil, err
 	}
 	disconnect()
+	u, _ := redisURL(cmd) // open has checked it
+	if password, _ := u.User.Password(); password == "" && !u.Query().Has("password") && !slices.Contains([]string{"", "default"}, u.User.Username()) {
+		// go-redis signs in only with a password.
+		newSession(cmd, nil).note("the URL names a user but no password, so this is about the user default; set ROLLCALL_PASSWORD")
+	}
 	rdb, host, err := newRedis(cmd)
 	if err != nil {
 		return nil, err

@@ -24,5 +24,7 @@ func TestDoctorFailsOnlyForWhatIsBroken(t *testing.T) {
 
 	r = shell{t: t, url: "redis://deaf:hunter2@" + s.Addr}.fails(exitFailure, "cannot use Redis at "+s.Addr+": WRONGPASS", "doctor")
 	assert.NotContains(t, r.stdout+r.stderr, "hunter2")
+	assert.Contains(t, shell{t: t, url: "redis://deaf@" + s.Addr}.run("doctor").stderr, "this is about the user default")
+	assert.Empty(t, sh.run("doctor").stderr)
 	sh.fails(exitUsage, "namespace is empty", "doctor", "-n", "")
 }
