@@ -192,3 +192,19 @@ func TestStatusNamesASecretInPlainTextUntilItIsEncrypted(t *testing.T) {
 		assert.NotContains(t, sh.run("status").stdout, "plain text")
 	})
 }
+
+func TestReplacingAPlainSecretSaysThatTheHistoryHasIt(t *testing.T) {
+	onEach(t, func(t *testing.T, sh shell, _ *redistest.Server) {
+		const left = "the history still has the old value in plain text: token"
+		sh.ok("config", "set", "plain", "token=abc")
+		assert.NotContains(t, sh.run("config", "set", "plain", "token=def", "--secret", "token").stderr, left)
+
+		sh.ok("config", "encrypt", "app", "--to", sh.keygen().public)
+		sh.ok("config", "set", "app", "token=abc")
+		said := sh.run("config", "set", "app", "token=abc", "--secret", "token").stderr
+		assert.Contains(t, said, "wrote revision 3")
+		assert.Contains(t, said, left)
+		assert.NotContains(t, sh.run("config", "set", "app", "token=def").stderr, left)
+		assert.Contains(t, sh.run("config", "encrypt", "app").stderr, "have them in plain text: token")
+	})
+}

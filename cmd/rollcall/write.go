@@ -147,14 +147,17 @@ func (s *session) showOutcome(r ops.Result, failure error) error {
 		s.note("marked as secret: %s", strings.Join(marked, ", "))
 	}
 	switch {
+	case r.Written: // also with no difference, if it has encrypted a value that was in plain text
+		s.note("wrote revision %d", r.Revision)
 	case len(r.Changes) == 0:
 		s.note("no change; still at revision %d", r.Revision)
-	case r.Written:
-		s.note("wrote revision %d", r.Revision)
 	case r.Canary != nil:
 		s.note("started a canary on %s; end it with config promote or config abort", r.Canary.Target)
 	default:
 		s.note("dry run; nothing was written")
+	}
+	if keys := r.LeftInHistory(); len(keys) > 0 {
+		s.note("the history still has the old value in plain text: %s; run rollcall config encrypt on this config again", few(keys))
 	}
 	if r.EndsCanary && r.Written {
 		s.note("that has ended the canary, which had one of these keys")

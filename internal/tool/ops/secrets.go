@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/encryption"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/reserved"
@@ -60,6 +61,22 @@ func (o Operator) asStored(config string, set map[string]string, now rollcall.Co
 		}
 	}
 	return set
+}
+
+// LeftInHistory returns, sorted, the secrets of an encrypted config that were in plain text
+// until this write replaced them. [Operator.Unprotected] no longer finds those.
+func (r Result) LeftInHistory() (keys []string) {
+	recipients, _ := encryption.ParseRecipients(r.before.Entries[reserved.Recipients].Value) // none if they are missing
+	if !r.Written || len(recipients) == 0 {
+		return nil
+	}
+	marked := setOf(r.change.Secrets)
+	for _, key := range slices.Sorted(slices.Values(model.Change(r.change).Keys())) {
+		if old := r.before.Entries[key]; old.IsSet && !old.Encrypted && (old.Secret || marked[key]) && key != reserved.Recipients {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Unprotected is what is amiss in a config whose secrets are meant to be encrypted.
