@@ -131,3 +131,30 @@ func TestEncryptionRoutesAndTheRecordWorkUnderTheRights(t *testing.T) {
 	redistest.Until(t, "the service has the secret", func() bool { return binding.Get().Table == "third" })
 	assert.NotContains(t, s.Do("HGETALL", "rollcall:{default}:config:orders").String(), "third", "the restored config is still encrypted")
 }
+
+func TestAConfinedProcessRefusesAPlainSecretWhileRedisLacksTheRecipients(t *testing.T) {
+	t.Parallel()
+	s := redistest.Real(t)
+	s.NeedsSelectors()
+	admin := shell{t: t, url: "redis://" + s.Addr}
+	key := admin.keygen()
+	admin.ok("config", "encrypt", "orders", "--to", key.public)
+	admin.ok("config", "set", "orders", "password=first", "--secret", "password")
+	opts, err := redis.ParseURL(asUser(admin, s, "orders", "--bind", "orders").url)
+	require.NoError(t, err)
+	service := testbed.On(t, redis.NewClient(opts), key.holding())
+	binding := testbed.Bind[login](service, "orders")
+
+	s.Do("FLUSHALL")
+	redistest.Until(t, "the loss is reported, and the binding is listed again", func() bool {
+		statuses, _ := service.Config("orders").Status(t.Context())
+		return len(statuses) > 0 && strings.Contains(admin.run("status").stdout, "config encrypt before you set them again")
+	})
+	admin.fails(exitRejected, "would be stored in plain text", "config", "set", "orders", "password=second")
+	admin.ok("config", "set", "orders", "greeting=hi")
+
+	admin.ok("config", "encrypt", "orders", "--to", key.public)
+	admin.ok("config", "set", "orders", "password=second", "--secret", "password")
+	redistest.Until(t, "the service has the secret", func() bool { return binding.Get().Password == "second" })
+	assert.NotContains(t, s.Do("HGETALL", "rollcall:{default}:config:orders").String(), "second")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/fields"
 	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/reserved"
 )
 
 // isEncrypted is false for a default or the environment's value, whatever its text.
@@ -54,4 +55,23 @@ func (d *decoder) checkRecipients(change *model.Change, secret map[string]bool) 
 		return nil
 	}
 	return d.keyring.CanDecrypt(recipients)
+}
+
+// checkSealed refuses a secret in plain text while Redis has lost the recipients of state,
+// and this process may not write them back. The writer cannot know that the config is encrypted.
+func (d *decoder) checkSealed(change *model.Change, state *model.Config) error {
+	if _, sets := change.Set[reserved.Recipients]; sets || !slices.Contains(state.Lacking, reserved.Recipients) {
+		return nil
+	}
+	if recipients, _ := encryption.RecipientsOf(state); len(recipients) == 0 {
+		return nil
+	}
+	for _, key := range change.SetKeys() {
+		tagged := slices.ContainsFunc(d.fields, func(f fields.Field) bool { return f.Secret && f.Key == key })
+		if (tagged || state.IsSecret(key) || slices.Contains(change.Secrets, key)) && !encryption.IsEncrypted(change.Set[key]) {
+			return fmt.Errorf("key %q would be stored in plain text, since Redis has lost this config's recipients; "+
+				"first run rollcall restore, or rollcall config encrypt", key)
+		}
+	}
+	return nil
 }

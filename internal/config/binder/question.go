@@ -92,7 +92,8 @@ func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
 
 	verdict := store.Verdict{BindingID: b.id, Host: b.host, Process: b.set.ProcessID, Decrypts: true}
 	a := b.decoder.resolve(offers, secret, b.known).answers[index]
-	if refusal := cmp.Or(b.decoder.checkRecipients(change, secret), a.refusal); refusal != nil && b.set.LanesOnly.Load() {
+	refusal := cmp.Or(b.decoder.checkRecipients(change, secret), b.decoder.checkSealed(change, l.newest), a.refusal)
+	if refusal != nil && b.set.LanesOnly.Load() {
 		verdict.Warnings = []string{"this process, which serves only lanes, would keep its old values: " + rollout.Brief(refusal)}
 	} else if refusal != nil {
 		verdict.Error = rollout.Brief(refusal)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rollcall/rollcall/internal/reserved"
 )
 
 // lostValues finds the values that Redis has lost and processes may not write back. It goes by
@@ -18,8 +20,12 @@ func (v Overview) lostValues() (found []Finding) {
 	}
 	for config, lacking := range keys {
 		slices.Sort(lacking)
-		text := fmt.Sprintf("has lost values in Redis, which remain only in the memory of %s: %s; set them again, or run rollcall restore",
-			count(keepers[config], "process", "processes"), strings.Join(slices.Compact(lacking), ", "))
+		advice := "set them again, or run rollcall restore"
+		if slices.Contains(lacking, reserved.Recipients) {
+			advice = "run rollcall restore, or else rollcall config encrypt before you set them again"
+		}
+		text := fmt.Sprintf("has lost values in Redis, which remain only in the memory of %s: %s; %s",
+			count(keepers[config], "process", "processes"), strings.Join(slices.Compact(lacking), ", "), advice)
 		found = append(found, Finding{Severity: Critical, Kind: "lost", Config: config, Text: text})
 	}
 	return found
