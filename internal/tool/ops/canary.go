@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -194,8 +195,10 @@ func (r Result) checkTargetsAnswered(ctx context.Context) error {
 	if len(lines) == 0 {
 		return err
 	}
-	return rejection(fmt.Sprintf("config %q: the canary was not promoted, because of these targets", r.name), lines)
+	return errs.Mark(errTargetsSilent, rejection(fmt.Sprintf("config %q: the canary was not promoted, because of these targets", r.name), lines))
 }
+
+var errTargetsSilent = errors.New("some of the canary's targets give no answer")
 
 // AwaitSilent comes before StartCanary, and lets processes that are dead drop out
 // of the list: as targets they would seem to have died of the change. It gives up

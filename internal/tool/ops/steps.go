@@ -167,7 +167,7 @@ func (r canaryRollout) take(ctx context.Context, step int, retarget bool) error 
 func (r canaryRollout) promote(ctx context.Context) (promoted Result, err error) {
 	started, tries := r.watch.started, 0
 	err = r.patiently(ctx, func() (err error) {
-		promoted, err = r.operator.promote(ctx, r.watch.name, started.Canary.ID, started.change.Force)
+		promoted, err = r.promoteOnceHeard(ctx)
 		if tries++; tries == 1 || !errors.Is(err, rollcall.ErrConflict) {
 			return err
 		}
@@ -181,4 +181,18 @@ func (r canaryRollout) promote(ctx context.Context) (promoted Result, err error)
 		return nil
 	})
 	return promoted, err
+}
+
+// promoteOnceHeard waits for silent targets: after an outage they may be slower to reconnect than the operator.
+func (r canaryRollout) promoteOnceHeard(ctx context.Context) (Result, error) {
+	name, id, force := r.watch.name, r.watch.started.Canary.ID, r.watch.started.change.Force
+	promoted, err := r.operator.promote(ctx, name, id, force)
+	if !errors.Is(err, errTargetsSilent) {
+		return promoted, err
+	}
+	r.steps.Delayed(errTargetsSilent)
+	if err := r.watch.confirmAlive(ctx); err != nil {
+		return Result{}, err
+	}
+	return r.operator.promote(ctx, name, id, force)
 }
