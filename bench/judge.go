@@ -12,8 +12,10 @@ import (
 
 // benchJudge runs seeded rollouts in simulated time: 20 instances, 500 calls a second, and
 // steps to 1, 5 and 10 instances of 30 s each. The callers set instances aside by the real
-// rules. Its figures do not depend on the machine. Where a tenth or more fail anyway, 500 calls
-// are too few for any test to meet both targets.
+// rules. Its figures do not depend on the machine. Where 7% or more fail anyway, no test can meet
+// both targets: one that knew that rate, looked once after 500 calls and erred in 1 run of 100 would
+// catch 97.7% at 5%, 93.9% at 7%, 86.5% at 10% and 64.8% at 20%. The judge looks every second, and so
+// must be stricter each time.
 func benchJudge() {
 	runs := sized(500, 20)
 	heading(fmt.Sprintf("%% of %d rollouts withdrawn, where steadily fail", runs),
