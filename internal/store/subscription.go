@@ -105,10 +105,11 @@ func (s *subscription) LeftBehind(ctx context.Context) bool {
 		return false
 	}
 	r, err := s.store.run(ctx, echoScript, []string{s.store.serviceIndex()}, s.echo)
-	if err == nil {
-		s.dials = stats.Misses
+	if err != nil || r.number(0) < 0 {
+		return false // a pool may hold connections to both servers, so the next call asks again
 	}
-	return err == nil && r.number(0) == 0
+	s.dials = stats.Misses
+	return r.number(0) == 0
 }
 
 func (s *subscription) Close() {
