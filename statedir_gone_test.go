@@ -53,18 +53,19 @@ func TestFilesThatAnEarlierProcessLeftGoWithTheirNames(t *testing.T) {
 		operator.Set(config, "mode", "live")
 		testbed.Receive(t, must(earlier.Config(config).Watch(ctx)))
 	}
-	until(t, "all are saved", func() bool { return countFiles(t, opts.StateDir, "config") >= 3 })
+	testbed.Bind[settings](earlier, "defaults")
+	until(t, "all are saved", func() bool { return countFiles(t, opts.StateDir, "config") >= 4 })
 	cancel()
 	require.NoError(t, earlier.Close())
 
 	crashing.Crash()
 	require.NoError(t, operator.Config("deleted").Delete(t.Context(), ""))
-	s.Do("DEL", "rollcall:{default}:config:lost")
-	s.Do("SREM", "rollcall:{default}:configs", "lost")
+	s.Do("DEL", "rollcall:{default}:config:lost", "rollcall:{default}:config:defaults")
+	s.Do("SREM", "rollcall:{default}:configs", "lost", "defaults")
 	later := join(t, s, opts)
 	watch(t.Context(), t, later, "followed")
 	until(t, "the files of what is gone have gone", func() bool {
-		return countFiles(t, opts.StateDir, "service") == 2 && countFiles(t, opts.StateDir, "config") == 2
+		return countFiles(t, opts.StateDir, "service") == 2 && countFiles(t, opts.StateDir, "config") <= 3
 	})
 	require.NoError(t, later.Close())
 
@@ -75,4 +76,5 @@ func TestFilesThatAnEarlierProcessLeftGoWithTheirNames(t *testing.T) {
 	for _, config := range []string{"stays", "lost"} {
 		assert.Len(t, testbed.Receive(t, must(offline.Config(config).Watch(t.Context()))).Entries, 1, config)
 	}
+	testbed.Bind[settings](offline, "defaults")
 }

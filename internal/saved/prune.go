@@ -26,8 +26,9 @@ type Pruner struct {
 	InUse func(Key) bool               // whether this client follows the name
 	Gone  map[string]func([]Key) []Key // by kind: those of the unused files that Redis has no need of
 
-	pass task.Chore
-	due  time.Time // owned by the pass
+	pass    task.Chore
+	due     time.Time    // owned by the pass, as is wasGone
+	wasGone map[Key]bool // at the last pass
 }
 
 // Resynced starts a pass once a Period, and does not wait for it.
@@ -48,6 +49,8 @@ func (p *Pruner) Resynced() {
 
 // prune marks the files in use by their modification time, which keeps other processes
 // that share the directory from removing them, and asks about those that nobody marks.
+// A file goes when two passes in a row find its name gone: a Redis that has just been
+// flushed, or has evicted an index, lacks for a moment what still exists.
 func (p *Pruner) prune() {
 	d, now, unused := p.Dir, time.Now(), map[string][]Key{}
 	outdated := false
@@ -61,13 +64,17 @@ func (p *Pruner) prune() {
 			unused[key.Kind] = append(unused[key.Kind], key)
 		}
 	}
+	wasGone := p.wasGone
+	p.wasGone = map[Key]bool{}
 	for kind, gone := range p.Gone {
 		if len(unused[kind]) == 0 {
 			continue
 		}
 		for _, key := range gone(unused[kind]) {
-			if !p.InUse(key) {
+			if wasGone[key] && !p.InUse(key) {
 				d.Remove(key)
+			} else {
+				p.wasGone[key] = true
 			}
 		}
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/rollcall/rollcall/internal/saved"
 )
 
-// Gone returns those of the files whose config has been deleted, or that hold nothing and
-// have no config. A config that Redis merely lacks keeps its files: they may be all that is left of it.
+// Gone returns those of the files whose config has been deleted, and a watch's file that holds
+// nothing and has no config. A config that Redis merely lacks keeps its files: they may be all
+// that is left of it. A binding needs even an empty one, to start on its defaults in an outage.
 func (s *Set) Gone(files []saved.Key) (gone []saved.Key) {
 	var listed []string
 	if s.link.Background(func(ctx context.Context) (err error) {
@@ -29,7 +30,7 @@ func (s *Set) Gone(files []saved.Key) (gone []saved.Key) {
 		}) != nil {
 			return gone
 		}
-		if c := s.read(file.Name, file.Variant); c != nil && (current.RemovedSince(c) || len(c.Texts()) == 0) {
+		if c := s.read(file.Name, file.Variant); c != nil && (current.RemovedSince(c) || file.Variant == anySchema && len(c.Texts()) == 0) {
 			gone = append(gone, file)
 		}
 	}
