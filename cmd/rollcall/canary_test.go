@@ -77,7 +77,7 @@ func TestACanaryIsStartedWidenedAndPromoted(t *testing.T) {
 		assert.Subset(t, all.with(20), first)
 		assert.Equal(t, "limit  (not set)  ->  20\n", sh.ok("config", "promote", "app", "--wait"))
 		assert.Len(t, all.with(20), 4)
-		assert.Regexp(t, `\n1 +\S+ +ops +limit = 20 +why\n$`, sh.ok("config", "history", "app"))
+		assert.Regexp(t, `\n1 +\S+ +ops, promoted by \S+ +limit = 20 +why\n$`, sh.ok("config", "history", "app"))
 		for _, line := range []string{"promote app", "abort app", "canary app --to 50%"} {
 			sh.fails(exitFailure, "has no canary", strings.Fields("config "+line)...)
 		}
