@@ -172,7 +172,7 @@ func (c *Client) Close() (err error) {
 		c.bindings.Close()
 		c.pruner.Close()
 		c.saved.Close()
-		ctx, cancel := context.WithTimeout(c.link.Life, link.FarewellTimeout)
+		ctx, cancel := link.Farewell(c.link.Life)
 		defer cancel()
 		err = errs.Wrap(errors.Join(c.leases.Close(ctx), c.statuses.Close(ctx), c.caches.Close(ctx)), "close")
 		c.presence.Close(ctx)

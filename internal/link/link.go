@@ -62,6 +62,11 @@ func (l *Link) End() {
 // FarewellTimeout bounds the last write of Unregister and of either Close.
 const FarewellTimeout = 2 * time.Second
 
+// Farewell returns the context for such a write.
+func Farewell(parent context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(store.Urgent(parent), FarewellTimeout)
+}
+
 // CallTimeout bounds a call that the client makes for itself. It leaves time to
 // try a heartbeat again before the lease lapses.
 func (l *Link) CallTimeout() time.Duration { return max(l.TTL/4, 500*time.Millisecond) }
@@ -75,7 +80,7 @@ func (l *Link) Background(call func(context.Context) error) error {
 // Call makes a call that the client needs for itself, within CallTimeout. It does not wait
 // for the background work, which must not delay the resync and the heartbeats.
 func (l *Link) Call(call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(l.Life, l.CallTimeout())
+	ctx, cancel := context.WithTimeout(store.Urgent(l.Life), l.CallTimeout())
 	defer cancel()
 	err := call(ctx)
 	if err != nil && !store.Refused(err) && l.Life.Err() == nil {

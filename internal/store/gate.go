@@ -36,8 +36,15 @@ type gate struct {
 
 type waiter struct {
 	since  time.Time
+	urgent bool
 	result chan error // nil lets it pass
 }
+
+type urgentKey struct{}
+
+// Urgent marks calls that go before the others that wait. After a stall, an application's
+// calls go one at a time, and a lease would lapse while its heartbeat waited behind them.
+func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
 const (
 	// ownCalls is how many calls a client can have waiting for itself: a resync, a
@@ -66,7 +73,7 @@ func (g *gate) enter(ctx context.Context) error {
 		g.mu.Unlock()
 		return nil
 	}
-	w := &waiter{since: time.Now(), result: make(chan error, 1)}
+	w := &waiter{since: time.Now(), urgent: ctx.Value(urgentKey{}) != nil, result: make(chan error, 1)}
 	g.waiting = append(g.waiting, w)
 	g.startWatch()
 	g.mu.Unlock()
@@ -82,7 +89,7 @@ func (g *gate) enter(ctx context.Context) error {
 	if at := slices.Index(g.waiting, w); at >= 0 {
 		g.waiting = slices.Delete(g.waiting, at, at+1)
 	} else if <-w.result == nil {
-		g.inFlight--
+		g.noteReturn()
 		g.admit(1) // it was let through just as it gave up, so another takes its place
 	}
 	return errors.Join(context.Cause(g.host.Life), ctx.Err())
@@ -92,7 +99,7 @@ func (g *gate) enter(ctx context.Context) error {
 func (g *gate) leave(err error, sent time.Time, abandoned bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.inFlight--
+	g.noteReturn()
 	switch {
 	case isAnswer(err):
 		if !g.silentSince.IsZero() && time.Since(g.silentSince) > stallAfter {
@@ -104,6 +111,17 @@ func (g *gate) leave(err error, sent time.Time, abandoned bool) {
 	case !abandoned: // go-redis has given up by itself, and so has no dial left
 		g.admit(1)
 	}
+}
+
+// noteReturn needs mu. The call may be one that writeOff has stopped counting.
+func (g *gate) noteReturn() { g.inFlight = max(g.inFlight-1, 0) }
+
+// writeOff stops counting the calls in flight. Without timeouts, go-redis may never return
+// from those on dead connections, and three of them would keep every later call waiting.
+func (g *gate) writeOff() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.inFlight = 0
 }
 
 // perAnswer is how many waiters an answer lets through. One takes over the connection
@@ -119,9 +137,14 @@ func (g *gate) perAnswer() int {
 
 func isAnswer(err error) bool { return Refused(err) || !Unavailable(err) }
 
-// admit lets the oldest waiters through or, if there is none, the next call to come.
-// It needs mu, as do startWatch and endWatch.
+// admit lets waiters through or, if there is none, the next call to come: the oldest
+// urgent one, and then the oldest. It needs mu, as do startWatch and endWatch.
 func (g *gate) admit(count int) {
+	if at := slices.IndexFunc(g.waiting, func(w *waiter) bool { return w.urgent }); at > 0 {
+		urgent := g.waiting[at]
+		copy(g.waiting[1:], g.waiting[:at])
+		g.waiting[0] = urgent
+	}
 	admitted := g.waiting[:min(count, len(g.waiting))]
 	for _, w := range admitted {
 		w.result <- nil
@@ -175,6 +198,7 @@ func (g *gate) watch(answered <-chan struct{}, patience time.Duration) {
 			}
 			next, limit = time.After(firstProbeAfter), time.After(probeLimit)
 		case <-limit:
+			g.writeOff()
 			g.fail(answered, failedProbe{time.Now(), errNoAnswer}, true)
 			return
 		case <-answered:

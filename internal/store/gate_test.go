@@ -111,6 +111,21 @@ func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
 	})
 }
 
+func TestAnUrgentCallDoesNotWaitForThoseThatAStallHasPiledUp(t *testing.T) {
+	onGatedRedis(t, 5*time.Second, func(t *testing.T, r *gatedRedis) {
+		time.AfterFunc(4*time.Second, func() { r.becomes(20*time.Millisecond, nil) })
+		var backlog sync.WaitGroup
+		backlog.Go(func() { r.together(1000, func(err error) { assert.NoError(t, err) }) })
+		time.Sleep(6 * time.Second)
+		ctx, cancel := context.WithTimeout(Urgent(r.ctx), 100*time.Millisecond)
+		defer cancel()
+		_, err := call(ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
+		assert.NoError(t, err)
+		backlog.Wait()
+		assert.Equal(t, 3, r.mostOpen())
+	})
+}
+
 func TestASlowRedisIsGivenNoMoreThanThreeConnections(t *testing.T) {
 	for _, delay := range []time.Duration{300 * time.Millisecond, 2 * time.Second, 4 * time.Second} {
 		t.Run(delay.String(), func(t *testing.T) {
@@ -187,5 +202,19 @@ func TestProbesThatHangForEverAreGivenUp(t *testing.T) {
 		require.ErrorIs(t, r.call(time.Hour), errNoAnswer)
 		r.becomes(time.Millisecond, nil)
 		assert.NoError(t, r.call(time.Second))
+	})
+}
+
+func TestCallsThatNeverReturnDoNotKeepTheGateShut(t *testing.T) {
+	onGatedRedis(t, 1000*time.Hour, func(t *testing.T, r *gatedRedis) {
+		go func() { // on a dead connection, go-redis ignores the context
+			_, _ = call(r.ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
+		}()
+		synctest.Wait()
+		require.ErrorIs(t, r.call(time.Hour), errNoAnswer)
+		r.becomes(time.Millisecond, nil)
+		for range 3 {
+			assert.NoError(t, r.call(time.Second))
+		}
 	})
 }

@@ -99,7 +99,7 @@ func (b *Binding) Close() error {
 		return nil
 	}
 	b.set.remove(b)
-	ctx, cancel := context.WithTimeout(context.Background(), link.FarewellTimeout)
+	ctx, cancel := link.Farewell(context.Background())
 	defer cancel()
 	if err := b.set.Store.Report(ctx, b.set.Link.TTL, b.reports()); !errors.Is(err, errs.ErrClosed) {
 		return err

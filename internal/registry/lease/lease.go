@@ -152,7 +152,7 @@ func (l *Lease) Err() error {
 
 // Release ends the lease, and says so to Redis. A second call returns nil.
 func (l *Lease) Release() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), link.FarewellTimeout)
+	ctx, cancel := link.Farewell(context.Background())
 	defer cancel()
 	l.release.Do(func() {
 		// It stays with the keeper until the write is over, so that a concurrent
