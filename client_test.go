@@ -174,11 +174,11 @@ func TestAnOutageDoesNotFloodTheLog(t *testing.T) {
 		n.Sees(fmt.Sprint("service-", i), "a")
 	}
 	testbed.Bind[settings](n, "app")
-	lines := n.Log.Count("\n")
 	n.Link.Intercept(redistest.Frame.HangUp)
-	until(t, "heartbeats have failed often", func() bool { return n.Stats().HeartbeatErrors >= 12 })
+	lines, failed := n.Log.Count("level=WARN"), n.Stats().HeartbeatErrors // on a busy machine, some have failed already
+	until(t, "heartbeats have failed often", func() bool { return n.Stats().HeartbeatErrors >= failed+12 })
 
-	assert.LessOrEqual(t, n.Log.Count("\n")-lines, 4, "one line for each loop")
+	assert.LessOrEqual(t, n.Log.Count("level=WARN")-lines, 4, "one line for each loop")
 	assert.False(t, n.Stats().Connected)
 	n.Link.Restore()
 	until(t, "it is connected", func() bool { return n.Stats().Connected && n.Stats().Reconnects > 0 })

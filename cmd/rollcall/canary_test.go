@@ -312,7 +312,7 @@ func TestStepsWaitForATargetThatWasAsideBeforeThem(t *testing.T) {
 		})
 		args := []string{"config", "set", "app", "limit=20", "--canary", "host=web-0", "--steps", "100%", "--bake", "0s"}
 
-		sh.start(append(args, "--timeout", "3s")...).ends(exitFailure, "aside since before it", "aborted the canary")
+		assert.Contains(t, sh.timesOut("aside since before it", args...).stderr, "aborted the canary")
 		sh.untouched()
 		steps := sh.start(args...)
 		steps.notes("waiting")

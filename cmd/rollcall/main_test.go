@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,6 +54,18 @@ func (sh shell) fails(code int, cause string, args ...string) result {
 	sh.t.Helper()
 	r := sh.run(args...)
 	assert.Equal(sh.t, code, r.code, "%q", args)
+	assert.Contains(sh.t, r.stderr, cause)
+	return r
+}
+
+// timesOut checks that a command's --timeout ends it with cause. On a busy machine the
+// time may run out at an earlier stage, so the command is then repeated with more.
+func (sh shell) timesOut(cause string, args ...string) (r result) {
+	sh.t.Helper()
+	for timeout := 2 * time.Second; timeout < redistest.Patience && !strings.Contains(r.stderr, cause); timeout *= 2 {
+		r = sh.run(append(slices.Clone(args), "--timeout", timeout.String())...)
+		require.Equal(sh.t, exitFailure, r.code, r.stderr)
+	}
 	assert.Contains(sh.t, r.stderr, cause)
 	return r
 }

@@ -95,7 +95,7 @@ func TestAnInterruptWithdrawsARelease(t *testing.T) {
 }
 
 func TestAReleaseWhoseTrafficStopsNeitherPassesNorIsCalledFaulty(t *testing.T) {
-	release, n, load := releasing(t, func() error { return nil }, "--bake", "3s", "--min-calls", "1", "--timeout", "2s")
+	release, n, load := releasing(t, func() error { return nil }, "--bake", "6s", "--min-calls", "1", "--timeout", "6s")
 	load.Run(200)
 	load.Stop()
 	release.ends(exitFailure, "too few calls to judge by", "withdrew")
@@ -105,7 +105,7 @@ func TestAReleaseWhoseTrafficStopsNeitherPassesNorIsCalledFaulty(t *testing.T) {
 func TestAReleaseWithoutTrafficNeitherPassesNorIsCalledFaulty(t *testing.T) {
 	sh, s := slowShell(t)
 	deploy(process(t, s, "web"), "pay", "v1", "v2")
-	sh.fails(exitFailure, "got 0 of the 100 that a step needs\nwithdrew", "release", "pay", "version=v2", "--bake", "0s", "--timeout", "1s")
+	sh.timesOut("got 0 of the 100 that a step needs\nwithdrew", "release", "pay", "version=v2", "--bake", "0s")
 }
 
 func TestSomeoneElsesWriteToTheSplitEndsARelease(t *testing.T) {

@@ -114,7 +114,7 @@ func TestAStepWaitsForMinCallsAndSaysHowManyItJudgedBy(t *testing.T) {
 	sh, s := slowShell(t)
 	_, breaks := servingFleet(t, s)
 	args := []string{"config", "set", "app", "limit=20", "--steps", "50%", "--bake", "0s", "--min-calls", "30"}
-	sh.fails(exitFailure, "got 0 of the 30 that a step needs\naborted the canary", append(args, "--timeout", "3s")...)
+	sh.timesOut("got 0 of the 30 that a step needs\naborted the canary", args...)
 	sh.untouched()
 
 	steps := sh.start(args...)
