@@ -27,7 +27,9 @@ import (
 func Main(m *testing.M) {
 	logging.Disable()
 	_ = flag.Set("test.parallel", "6") // most tests wait; the command line can still override it
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(exitCode int) {
+	// After many failed dials, go-redis tries again each second, and sleeps through Close.
+	redial := goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial")
+	goleak.VerifyTestMain(m, redial, goleak.Cleanup(func(exitCode int) {
 		for _, cleanUp := range atExit {
 			cleanUp()
 		}
