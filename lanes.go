@@ -2,12 +2,10 @@ package rollcall
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/call/baggage"
 	"github.com/rollcall/rollcall/internal/call/health"
-	"github.com/rollcall/rollcall/internal/registry/lease"
 )
 
 // WithLane returns a context whose calls are in lane; "" is none. Such a call goes to
@@ -27,12 +25,8 @@ func LaneFromContext(ctx context.Context) string {
 // noteLanes tells the bindings whether the client serves only lanes. After its last
 // Unregister that stays as it was, or a branch build could refuse changes while it shuts down.
 func (c *Client) noteLanes() {
-	leases := c.leases.Leases()
-	only := !slices.ContainsFunc(leases, func(l *lease.Lease) bool {
-		body, _ := l.State()
-		return body.Lane == ""
-	})
-	if len(leases) > 0 && c.bindings.LanesOnly.Swap(only) != only {
+	only, registered := c.leases.LanesOnly()
+	if registered && c.bindings.LanesOnly.Swap(only) != only {
 		c.statuses.Routine.Within(0)
 	}
 }

@@ -130,6 +130,19 @@ func (k *Keeper) Leases() []*Lease {
 	return slices.Collect(maps.Keys(k.leases))
 }
 
+// LanesOnly reports whether every lease is in a lane, and whether there is a lease at all.
+// It stops at the first ordinary one, since every Register asks.
+func (k *Keeper) LanesOnly() (only, registered bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for l := range k.leases {
+		if body, _ := l.State(); body.Lane == "" {
+			return false, true
+		}
+	}
+	return true, len(k.leases) > 0
+}
+
 // Count returns how many leases have not ended.
 func (k *Keeper) Count() int {
 	k.mu.Lock()
