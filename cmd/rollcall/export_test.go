@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
@@ -123,5 +124,22 @@ func TestOneKeyIsKeptInARawFile(t *testing.T) {
 		sh.ok("config", "get", "app", "cert", "--raw", "--output", file, "--show-secrets")
 		holds(t, file, "hush")
 		sh.fails(exitUsage, "give KEY, --raw and --output", "config", "get", "app", "--watch")
+	})
+}
+
+func TestAWatchedExportMasksAValueThatIsSecretInAStrongerLayer(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		n.Set("shared", "table", "hunter2")
+		sh.ok("config", "set", "own", "table=x", "--secret", "table")
+		sh.ok("config", "unset", "own", "table")
+		_, err := rollcall.BindWith[podSettings](t.Context(), n.Config("own"), rollcall.BindOptions{Shared: []*rollcall.Config{n.Config("shared")}})
+		require.NoError(t, err)
+		sh.prints("masked secret", "config", "export", "shared")
+
+		watch := sh.start("config", "export", "shared", "--watch")
+		redistest.Until(t, "the first export", func() bool { return watch.stdout.Count("table") == 1 })
+		n.Set("shared", "table", "hunter3", "limit", "5")
+		redistest.Until(t, "the second export", func() bool { return watch.stdout.Count("limit") > 0 })
+		assert.NotContains(t, watch.stdout.String(), "hunter")
 	})
 }
