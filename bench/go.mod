@@ -8,7 +8,7 @@ require (
 	github.com/go-kratos/kratos/v2 v2.8.3
 	github.com/knadh/koanf/v2 v2.4.1
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/rollcall/rollcall v0.0.0-20261229152428-2254f64a91a7
+	github.com/rollcall/rollcall v0.0.0-20261229160906-87636406d58c
 	github.com/rollcall/rollcall/rollcallgrpc v0.0.0-00010101000000-000000000000
 	github.com/spf13/viper v1.21.0
 	github.com/zeromicro/go-zero v1.11.0

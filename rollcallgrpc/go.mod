@@ -3,7 +3,7 @@ module github.com/rollcall/rollcall/rollcallgrpc
 go 1.26.0
 
 require (
-	github.com/rollcall/rollcall v0.0.0-20261229152428-2254f64a91a7
+	github.com/rollcall/rollcall v0.0.0-20261229160906-87636406d58c
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/grpc v1.85.0
 	google.golang.org/protobuf v1.36.12

@@ -6,8 +6,8 @@ require (
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/go-kratos/kratos/v2 v2.8.3
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/rollcall/rollcall v0.0.0-20261229152428-2254f64a91a7
-	github.com/rollcall/rollcall/rollcallgrpc v0.0.0-20261229152428-2254f64a91a7
+	github.com/rollcall/rollcall v0.0.0-20261229160906-87636406d58c
+	github.com/rollcall/rollcall/rollcallgrpc v0.0.0-20261229160906-87636406d58c
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/grpc v1.85.0
 	google.golang.org/protobuf v1.36.12

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/rollcall/rollcall v0.0.0-20261229152428-2254f64a91a7
+	github.com/rollcall/rollcall v0.0.0-20261229160906-87636406d58c
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.73.0
 	go.opentelemetry.io/otel v1.48.0
