@@ -89,6 +89,21 @@ func (l *Link) Call(call func(context.Context) error) error {
 	return err
 }
 
+// Await reports whether signal, which may be nil, was raised within timeout. It
+// returns an error if ctx or the client ends first.
+func (l *Link) Await(ctx context.Context, signal task.Signal, timeout time.Duration) (bool, error) {
+	select {
+	case <-signal:
+		return true, nil
+	case <-time.After(timeout):
+		return false, nil
+	case <-l.Life.Done():
+		return false, context.Cause(l.Life)
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
 // ErrOutage marks the error of a call that [Link.Try] gave up for an outage.
 var ErrOutage = errors.New("cannot use Redis")
 

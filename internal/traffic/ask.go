@@ -42,14 +42,14 @@ func (a Asker) Ask(ctx context.Context, service string, window time.Duration) (S
 	}
 	listeners, err := a.Store.AskTraffic(ctx, service, q)
 	if err == nil {
-		_, err = a.await(ctx, nil, window)
+		_, err = a.Link.Await(ctx, nil, window)
 	}
 	if err != nil {
 		a.takeBack(service, q.ID)
 		return Sums{}, err
 	}
 	for !answers.complete(listeners) {
-		arrived, err := a.await(ctx, answers.arrived, answerTimeout)
+		arrived, err := a.Link.Await(ctx, answers.arrived, answerTimeout)
 		if err != nil {
 			return Sums{}, err
 		}
@@ -62,20 +62,6 @@ func (a Asker) Ask(ctx context.Context, service string, window time.Duration) (S
 		}
 	}
 	return answers.close(), nil
-}
-
-// await reports whether signal, which may be nil, was raised in time.
-func (a Asker) await(ctx context.Context, signal task.Signal, timeout time.Duration) (bool, error) {
-	select {
-	case <-signal:
-		return true, nil
-	case <-time.After(timeout):
-		return false, nil
-	case <-a.Link.Life.Done():
-		return false, context.Cause(a.Link.Life)
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
 }
 
 // takeBackTimeout is short because Ask's caller has given up already.
