@@ -16,16 +16,15 @@ import (
 // An edit is what a draft's form asks for.
 type edit struct {
 	ops.Request
-	set   map[string]string
-	unset []string
-	open  []string // every key with a field, changed or not
+	open []string // every key with a field, changed or not
 
 	undeclared []string // once planned: keys that a rollback leaves out
 }
 
 // editOf reads a draft's form. The names of a field's controls end in its key.
 func editOf(form submission) (*edit, error) {
-	e := &edit{set: map[string]string{}, open: form.Values["key"]}
+	e := &edit{open: form.Values["key"]}
+	e.Set = map[string]string{}
 	e.Config, e.Author, e.Comment = form.Get("config"), form.who.Name, strings.TrimSpace(form.Get("comment"))
 	if strings.TrimSpace(e.Config) == "" {
 		return nil, errNoName
@@ -33,20 +32,19 @@ func editOf(form submission) (*edit, error) {
 	for _, key := range e.open {
 		switch value := form.Get("value:" + key); {
 		case form.Has("unset:" + key):
-			e.unset = append(e.unset, key)
+			e.Delete = append(e.Delete, key)
 		case form.Get("opened:"+key) == fingerprint(value) && !form.Has("pin:"+key):
 		case form.Has("crlf:" + key):
-			e.set[key] = strings.ReplaceAll(value, "\n", "\r\n")
+			e.Set[key] = strings.ReplaceAll(value, "\n", "\r\n")
 		case form.Has("value:" + key):
-			e.set[key] = value
+			e.Set[key] = value
 		case form.Get("secret:"+key) != "":
-			e.set[key] = form.Get("secret:" + key)
+			e.Set[key] = form.Get("secret:" + key)
 		}
 		if form.Has("mark:" + key) {
 			e.Secrets = append(e.Secrets, key)
 		}
 	}
-	e.Edit = ops.Assign(e.set, e.unset)
 	if form.Has("rollback") {
 		revision, err := strconv.ParseInt(form.Get("rollback"), 10, 64)
 		if err != nil {
@@ -60,13 +58,8 @@ func editOf(form submission) (*edit, error) {
 // over lays the fields over a rollback: a key with a field gets what the field shows. It leaves
 // out the values of keys that are no longer declared, for which the whole would be refused.
 func (e *edit) over(rollback ops.Edit) ops.Edit {
-	fields := e.Edit
-	return func(ctx context.Context, config *rollcall.Config, now rollcall.ConfigState) (rollcall.Change, error) {
-		own, err := fields(ctx, config, now)
-		if err != nil {
-			return own, err
-		}
-		back, err := rollback(ctx, config, now)
+	return func(ctx context.Context, config *rollcall.Config, now rollcall.ConfigState, own rollcall.Change) (rollcall.Change, error) {
+		back, err := rollback(ctx, config, now, own)
 		if err != nil {
 			return back, err
 		}
@@ -90,6 +83,6 @@ func (e *edit) over(rollback ops.Edit) ops.Edit {
 
 // changes reports whether the key's own field was changed.
 func (e *edit) changes(key string) bool {
-	_, isSet := e.set[key]
-	return isSet || slices.Contains(e.unset, key)
+	_, isSet := e.Set[key]
+	return isSet || slices.Contains(e.Delete, key)
 }

@@ -128,10 +128,9 @@ func (c *console) patchConfig(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := writeContext(r)
 	defer cancel()
-	req := ops.Request{
-		Config: r.PathValue("name"), Edit: ops.Assign(p.Set, p.Delete), Secrets: p.Secrets,
-		IfVersion: version, Author: userOf(r).Name, Comment: p.Comment,
-	}
+	req := ops.Request{Config: r.PathValue("name"), Change: rollcall.Change{
+		Set: p.Set, Delete: p.Delete, Secrets: p.Secrets, IfVersion: version, Author: userOf(r).Name, Comment: p.Comment,
+	}}
 	var result ops.Result
 	err = c.attempt(ctx, func() (err error) {
 		result, err = c.op.Write(ctx, req)

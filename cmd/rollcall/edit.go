@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
@@ -27,7 +28,7 @@ func setCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return s.write(ctx, ops.Assign(values, nil))
+			return s.write(ctx, rollcall.Change{Set: values}, nil)
 		}),
 	}
 }
@@ -72,7 +73,7 @@ func unsetCommand() *cli.Command {
 		Description: examples("rollcall config unset checkout timeout --wait"),
 		Flags:       writeFlags(),
 		Action: onConfig(2, many, func(ctx context.Context, s *session) error {
-			return s.write(ctx, ops.Assign(nil, s.args[1:]))
+			return s.write(ctx, rollcall.Change{Delete: s.args[1:]}, nil)
 		}),
 	}
 }
@@ -84,13 +85,13 @@ func rollbackCommand() *cli.Command {
 		Flags:       writeFlags(),
 		Action: onConfig(1, 2, func(ctx context.Context, s *session) error {
 			if len(s.args) == 1 {
-				return s.write(ctx, ops.RollbackLast())
+				return s.write(ctx, rollcall.Change{}, ops.RollbackLast)
 			}
 			revision, err := strconv.ParseInt(strings.TrimSpace(s.args[1]), 10, 64)
 			if err != nil {
 				return misuse(s.cmd, "%q is not a revision's number", s.args[1])
 			}
-			return s.write(ctx, ops.Rollback(revision))
+			return s.write(ctx, rollcall.Change{}, ops.Rollback(revision))
 		}),
 	}
 }

@@ -34,7 +34,7 @@ func importCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return s.write(ctx, ops.Import{Config: s.args[0], Values: values, Prune: s.cmd.Bool("prune"), KeepSecrets: s.cmd.Bool("keep-secrets")}.Edit)
+			return s.write(ctx, rollcall.Change{}, ops.Import{Config: s.args[0], Values: values, Prune: s.cmd.Bool("prune"), KeepSecrets: s.cmd.Bool("keep-secrets")}.Edit)
 		}),
 	}
 }

@@ -149,7 +149,7 @@ func (s *session) setRoute(ctx context.Context, service string) error {
 		unset = append(unset, route.Key(service, name))
 	}
 	s.args = []string{rollcall.RoutesConfig} // as for config set
-	if err := s.write(ctx, ops.Assign(set, unset)); err != nil {
+	if err := s.write(ctx, rollcall.Change{Set: set, Delete: unset}, nil); err != nil {
 		return err
 	}
 	s.noteIfUnlisted(ctx, service)

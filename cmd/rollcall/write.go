@@ -44,8 +44,8 @@ func (s *session) author() string {
 	return cmp.Or(s.cmd.String("author"), name+"@"+host)
 }
 
-// write does with an edit what the flags ask for.
-func (s *session) write(ctx context.Context, edit ops.Edit) error {
+// write does what the flags ask for with the keys in change or, if edit is not nil, with those that it gives.
+func (s *session) write(ctx context.Context, change rollcall.Change, edit ops.Edit) error {
 	if err := s.prepareToWait(); err != nil {
 		return err
 	}
@@ -59,10 +59,8 @@ func (s *session) write(ctx context.Context, edit ops.Edit) error {
 	if err := s.questionNewName(ctx); err != nil {
 		return err
 	}
-	req := ops.Request{
-		Config: s.args[0], Edit: edit, Author: s.author(), Comment: s.cmd.String("message"),
-		Secrets: s.cmd.StringSlice("secret"), Force: s.cmd.Bool("force"),
-	}
+	req := ops.Request{Config: s.args[0], Change: change, Edit: edit}
+	req.Author, req.Comment, req.Secrets, req.Force = s.author(), s.cmd.String("message"), s.cmd.StringSlice("secret"), s.cmd.Bool("force")
 	switch {
 	case s.cmd.Bool("dry-run") && (s.cmd.IsSet("canary") || len(steps.Shares) > 0):
 		return s.showOutcome(s.ops.PreviewCanary(ctx, req))

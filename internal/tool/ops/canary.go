@@ -149,7 +149,7 @@ func (o Operator) promote(ctx context.Context, name, id string, force bool) (Res
 	// The request needs no IfVersion, since a write to one of the canary's keys would end it.
 	// The canary's secrets were marked when it started. Naming them here only masks their new values.
 	secrets := slices.DeleteFunc(slices.Clone(k.Change.Secrets), func(key string) bool { _, sets := k.Change.Set[key]; return !sets })
-	req := Request{Config: name, Edit: Assign(k.Change.Set, k.Change.Delete), Author: k.Change.Author, Secrets: secrets, Force: force}
+	req := Request{Config: name, Change: rollcall.Change{Set: k.Change.Set, Delete: k.Change.Delete, Secrets: secrets, Author: k.Change.Author, Force: force}}
 	r, err := o.Preview(ctx, req)
 	// Ask again if any was silent. A process that is only slow answers one of the two questions.
 	if silentAtFirst := r.silent; err == nil && len(silentAtFirst) > 0 {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -9,31 +10,19 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
-	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/reserved"
 )
 
-// An Edit makes a change of a config's current state. It is called again if
-// someone else writes before the change lands, unless the change has an IfVersion.
-type Edit func(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState) (rollcall.Change, error)
-
-// Assign sets some keys and unsets others.
-func Assign(set map[string]string, unset []string) Edit {
-	return func(context.Context, *rollcall.Config, rollcall.ConfigState) (rollcall.Change, error) {
-		for _, key := range slices.Sorted(maps.Keys(set)) {
-			if set[key] == Mask {
-				return rollcall.Change{}, errs.New(rollcall.ErrInvalid, "the value for key %s is a mask, not the secret itself", limits.Quote(key))
-			}
-		}
-		return rollcall.Change{Set: set, Delete: unset}, nil
-	}
-}
+// An Edit completes the change of a Request from the config's current state. It is called
+// again if someone else writes before the change lands, unless its result has an IfVersion.
+type Edit func(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState, change rollcall.Change) (rollcall.Change, error)
 
 // Rollback makes a config as it was after revision; 0 is all defaults.
 func Rollback(revision int64) Edit {
-	return func(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState) (rollcall.Change, error) {
-		change, err := cfg.PlanRollback(ctx, revision)
-		change.IfVersion = now.Version // a write since then is for the operator to look at
+	return func(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState, change rollcall.Change) (rollcall.Change, error) {
+		back, err := cfg.PlanRollback(ctx, revision)
+		change.Set, change.Delete, change.Comment = back.Set, back.Delete, cmp.Or(change.Comment, back.Comment)
+		change.IfVersion = now.Version // if someone writes meanwhile, the operator should look again
 		return change, err
 	}
 }
@@ -41,19 +30,17 @@ func Rollback(revision int64) Edit {
 // ErrUndone means that RollbackLast would bring back a revision that was rejected.
 var ErrUndone = errors.New("rollcall: the revision has been undone")
 
-// RollbackLast makes a config as it was before its last revision.
-func RollbackLast() Edit {
-	return func(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState) (rollcall.Change, error) {
-		history, err := cfg.History(ctx)
-		if err != nil {
-			return rollcall.Change{}, err
-		}
-		target := max(now.Revision-1, 0)
-		if len(history) > 0 && isUndo(history[0]) {
-			return rollcall.Change{}, errs.New(ErrUndone, "revision %d was rejected and has been undone; name the revision to go back to", target)
-		}
-		return Rollback(target)(ctx, cfg, now)
+// RollbackLast is the [Edit] that makes a config as it was before its last revision.
+func RollbackLast(ctx context.Context, cfg *rollcall.Config, now rollcall.ConfigState, change rollcall.Change) (rollcall.Change, error) {
+	history, err := cfg.History(ctx)
+	if err != nil {
+		return change, err
 	}
+	target := max(now.Revision-1, 0)
+	if len(history) > 0 && isUndo(history[0]) {
+		return change, errs.New(ErrUndone, "revision %d was rejected and has been undone; name the revision to go back to", target)
+	}
+	return Rollback(target)(ctx, cfg, now, change)
 }
 
 func isUndo(r rollcall.Revision) bool {
@@ -69,8 +56,10 @@ type Import struct {
 }
 
 // Edit is the import's [Edit].
-func (im Import) Edit(_ context.Context, _ *rollcall.Config, now rollcall.ConfigState) (rollcall.Change, error) {
-	return im.change(now), nil
+func (im Import) Edit(_ context.Context, _ *rollcall.Config, now rollcall.ConfigState, change rollcall.Change) (rollcall.Change, error) {
+	keys := im.change(now)
+	change.Set, change.Delete = keys.Set, keys.Delete
+	return change, nil
 }
 
 func (im Import) change(now rollcall.ConfigState) rollcall.Change {

@@ -12,16 +12,14 @@ import (
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/limits"
 )
 
-// A Request is a change that an operator asks for.
+// A Request is a change that an operator asks for. With Force, no process is asked about it.
 type Request struct {
-	Config          string
-	Edit            Edit
-	IfVersion       string   // if not empty, the Config.Version that the operator was looking at
-	Author, Comment string   // for the history
-	Secrets         []string // keys to mark as secret
-	Force           bool     // asks no process, and skips the check against declared keys and types
+	Config string
+	rollcall.Change
+	Edit Edit // nil unless the keys to write depend on what the config holds
 }
 
 // A Result is what a Request did, or would do.
@@ -60,14 +58,19 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	if req.IfVersion != "" && req.IfVersion != before.Version {
 		return Result{}, errs.New(rollcall.ErrConflict, "config %q has changed since that version was read; it is at revision %d", req.Config, before.Revision)
 	}
-	change, err := req.Edit(ctx, config, before)
-	if err != nil {
-		return Result{}, err
+	change := req.Change
+	if req.Edit != nil {
+		if change, err = req.Edit(ctx, config, before, change); err != nil {
+			return Result{}, err
+		}
 	}
-	change.Author, change.Comment, change.Force = req.Author, cmp.Or(req.Comment, change.Comment), req.Force
-	change.Secrets = req.Secrets
 	if err := model.Change(change).Validate(); err != nil { // before any work on its keys
 		return Result{}, fmt.Errorf("config %q: %w", req.Config, err)
+	}
+	for _, key := range model.Change(req.Change).SetKeys() {
+		if req.Set[key] == Mask {
+			return Result{}, errs.New(rollcall.ErrInvalid, "the value for key %s is a mask, not the secret itself", limits.Quote(key))
+		}
 	}
 	if req.Config == rollcall.RoutesConfig {
 		change.Set = inUsualSpelling(change.Set, before)
@@ -121,7 +124,7 @@ func (o Operator) commit(ctx context.Context, req Request, write func(*Result) e
 		if err != nil {
 			return r, err
 		}
-		pinned := req.IfVersion != "" || r.change.IfVersion != ""
+		pinned := r.change.IfVersion != ""
 		r.change.IfVersion = cmp.Or(r.change.IfVersion, r.before.Version)
 		if err = write(&r); pinned || !errors.Is(err, rollcall.ErrConflict) || errors.Is(err, errCanaryRuns) {
 			return r, err

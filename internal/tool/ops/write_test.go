@@ -36,7 +36,7 @@ func TestAWriteIsCheckedAgainAfterEveryConflict(t *testing.T) {
 
 	// The rival gets in first on five tries. Only its last write is at odds with min=10.
 	maxima := []string{"90", "80", "70", "60", "5"}
-	edit := func(context.Context, *rollcall.Config, rollcall.ConfigState) (rollcall.Change, error) {
+	edit := func(context.Context, *rollcall.Config, rollcall.ConfigState, rollcall.Change) (rollcall.Change, error) {
 		if len(maxima) > 0 {
 			rival.Set("app", "max", maxima[0])
 			maxima = maxima[1:]
@@ -57,14 +57,12 @@ func TestAChangePastALimitIsRefusedBeforeItIsCompared(t *testing.T) {
 	for i := range 10_001 {
 		many[fmt.Sprint("k", i)] = "v"
 	}
-	one := ops.Assign(map[string]string{"k": "v"}, nil)
-	for cause, req := range map[string]ops.Request{
-		"the limit is 10,000": {Edit: ops.Assign(many, nil)},
-		"the limit is 255":    {Edit: one, Secrets: []string{strings.Repeat("x", 1<<20)}},
-		"the limit is 4 MiB":  {Edit: ops.Assign(map[string]string{"k": strings.Repeat("x", 4<<20+1)}, nil), Force: true},
+	for cause, change := range map[string]rollcall.Change{
+		"the limit is 10,000": {Set: many},
+		"the limit is 255":    {Set: map[string]string{"k": "v"}, Secrets: []string{strings.Repeat("x", 1<<20)}},
+		"the limit is 4 MiB":  {Set: map[string]string{"k": strings.Repeat("x", 4<<20+1)}, Force: true},
 	} {
-		req.Config = "app"
-		result, err := operator.Preview(t.Context(), req)
+		result, err := operator.Preview(t.Context(), ops.Request{Config: "app", Change: change})
 		require.ErrorIs(t, err, rollcall.ErrInvalid)
 		assert.ErrorContains(t, err, cause)
 		assert.Less(t, len(err.Error()), 300)
