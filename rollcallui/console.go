@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"path"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall"
@@ -59,8 +58,6 @@ type console struct {
 	origins http.CrossOriginProtection
 	streams slots
 	waits   slots
-
-	draining sync.Mutex // held from the look at what a drain would leave until it is made
 }
 
 // New returns the console and its API for rc's namespace. It does no I/O.

@@ -52,6 +52,64 @@ func TestOfTwoDrainsAtOnceTheLastIsAskedAbout(t *testing.T) {
 	assert.ElementsMatch(t, []int{http.StatusOK, http.StatusConflict}, statuses)
 }
 
+// before runs another's action just before the console's first script with text reaches Redis.
+// The console hears of it by no event.
+func (s *site) before(text string, action func()) {
+	var once sync.Once
+	s.console.Link.Intercept(func(f redistest.Frame) {
+		if f.IsScript(text) {
+			once.Do(action)
+		}
+		if !f.IsMessage() {
+			f.Forward()
+		}
+	})
+}
+
+func TestOfTwoDrainsOnTwoConsolesTheLastIsAskedAbout(t *testing.T) {
+	for _, by := range []string{"instance", "process"} {
+		t.Run(by, func(t *testing.T) {
+			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+				s, other := siteOn(t, server), siteOn(t, server)
+				s.process("a").Add("pay", "one")
+				s.process("b").Add("pay", "two")
+				s.console.Sees("pay", "one", "two")
+				form := []string{"service", "pay", "id", "one"}
+				if by == "process" {
+					form = []string{"process", s.processID("a")}
+				}
+				s.before(`"drain"`, func() {
+					assert.Contains(t, other.press("/drain", "service", "pay", "id", "two").field("toast"), "Drained two")
+				})
+
+				question := s.press("/drain", form...).field("question")
+				assert.Equal(t, "Without one, no instance of pay serves, and every call to it fails.", question)
+				assert.False(t, s.process("c").List("pay")[0].Draining)
+				assert.Contains(t, s.press("/drain", append(form, "confirmed", question)...).field("toast"), "Drained one")
+			})
+		})
+	}
+}
+
+func TestACanaryThatStartsJustBeforeTheWriteIsNotEnded(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+		s := siteOn(t, server)
+		s.bind("host-a")
+		s.console.Set("shop", "limit", "6")
+		form := s.reviewed(editing("limit", "5"))
+		theirs := s.process("other").Config("shop")
+		s.before(`"write"`, func() {
+			_, err := theirs.StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"limit": "7"}}, rollcall.Target{Percent: 100})
+			assert.NoError(t, err)
+		})
+
+		again := s.change("write", form)
+		assert.Contains(t, again.field("error"), "a canary has started since the review")
+		assert.Contains(t, again.field("review"), "ends the canary")
+		assert.Equal(t, "6", s.read("shop").Entries["limit"].Value)
+	})
+}
+
 func TestAnOperatorsDrainIsToldFromAnInstancesOwn(t *testing.T) {
 	s := newSite(t)
 	s.process("a").Must(rollcall.Instance{Service: "pay", ID: "own", Addr: "127.0.0.1:1", Draining: true})

@@ -80,14 +80,18 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 	}
 	for seen := int64(-1); ; {
 		r, err := s.run(ctx, drainScript, append(s.serviceKeys(service), s.changesKey()),
-			NewToken(), service, s.Channel(Feed{KindService, service}), instancePrefix+id, flag(draining), seen, d.encode(ctx))
+			NewToken(), service, s.Channel(Feed{KindService, service}), instancePrefix+id, flag(draining), seen, remainingField(ctx, service), d.encode(ctx))
 		if err != nil {
 			return Receipt{}, err
 		}
-		if r.text(0) != "retry" {
+		switch r.text(0) {
+		case "retry":
+			seen = r.number(1)
+		case "remaining drained":
+			return Receipt{}, ErrRemainingDrained
+		default:
 			return r.receipt()
 		}
-		seen = r.number(1)
 	}
 }
 

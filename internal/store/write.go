@@ -18,6 +18,8 @@ var (
 	openScript   = script("_config", "open")
 	applyScript  = script("_changes", "_config", "_apply", "apply")
 	removeScript = script("_changes", "_config", "_apply", "remove")
+
+	applyIfNoOtherCanaryScript = script("_changes", "_config", "_apply", "_canary", "apply_if_no_other_canary")
 )
 
 // runConfig runs a script that starts with _config.lua.
@@ -108,6 +110,9 @@ func (w write) describe(ctx context.Context, name string) Description {
 
 // Apply makes a revision, unless change changes nothing, and returns the config's revision.
 func (s *Store) Apply(ctx context.Context, name string, change model.Change, basis Basis) (int64, Receipt, error) {
+	if known, isSet := ctx.Value(knownCanaryKey{}).(string); isSet {
+		return s.makeRevision(ctx, applyIfNoOtherCanaryScript, name, newWrite(change, basis), []string{s.key(kindCanary, name)}, known)
+	}
 	return s.makeRevision(ctx, applyScript, name, newWrite(change, basis), nil)
 }
 

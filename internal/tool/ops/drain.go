@@ -1,6 +1,9 @@
 package ops
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A Loss is what a drain would take from a service.
 type Loss int
@@ -12,26 +15,27 @@ const (
 	LastServing      // no instance is left
 )
 
-// LossOfDraining tells what is left of a service's instances once those with the IDs are drained.
-func LossOfDraining(instances []Instance, ids []string) Loss {
-	var drained, left struct{ serving, healthy int }
+// LossOfDraining tells what a service loses when the instances with the IDs are drained. It also names
+// an instance that goes on serving, if there is one. The loss is no greater as long as that one remains.
+func LossOfDraining(instances []Instance, ids []string) (_ Loss, remaining string) {
+	var drained, left struct{ serving, healthy string } // the ID of one such instance
 	for _, i := range instances {
-		side := &left
+		group := &left
 		if slices.Contains(ids, i.ID) {
-			side = &drained
+			group = &drained
 		}
 		if !i.Draining {
-			side.serving++
+			group.serving = i.ID
 			if len(i.Aside) == 0 {
-				side.healthy++
+				group.healthy = i.ID
 			}
 		}
 	}
 	switch {
-	case drained.serving > 0 && left.serving == 0:
-		return LastServing
-	case drained.healthy > 0 && left.healthy == 0:
-		return LastHealthy
+	case drained.serving != "" && left.serving == "":
+		return LastServing, ""
+	case drained.healthy != "" && left.healthy == "":
+		return LastHealthy, left.serving
 	}
-	return NoLoss
+	return NoLoss, cmp.Or(left.healthy, left.serving)
 }

@@ -14,15 +14,19 @@ func TestLossOfDraining(t *testing.T) {
 		instances []Instance
 		ids       []string
 		want      Loss
+		remaining string
 	}{
-		"one of two":               {[]Instance{well, other}, []string{"well"}, NoLoss},
-		"both":                     {[]Instance{well, other}, []string{"well", "other"}, LastServing},
-		"the other is draining":    {[]Instance{well, draining}, []string{"well"}, LastServing},
-		"the other is set aside":   {[]Instance{well, sick}, []string{"well"}, LastHealthy},
-		"a sick one of two":        {[]Instance{sick, alsoSick}, []string{"sick"}, NoLoss},
-		"the only one, if sick":    {[]Instance{sick}, []string{"sick"}, LastServing},
-		"one that is draining now": {[]Instance{draining}, []string{"draining"}, NoLoss},
+		"one of two":               {[]Instance{well, other}, []string{"well"}, NoLoss, "other"},
+		"one of three":             {[]Instance{well, other, sick}, []string{"well"}, NoLoss, "other"},
+		"both":                     {[]Instance{well, other}, []string{"well", "other"}, LastServing, ""},
+		"the other is draining":    {[]Instance{well, draining}, []string{"well"}, LastServing, ""},
+		"the other is set aside":   {[]Instance{well, sick}, []string{"well"}, LastHealthy, "sick"},
+		"a sick one of two":        {[]Instance{sick, alsoSick}, []string{"sick"}, NoLoss, "also sick"},
+		"the only one, if sick":    {[]Instance{sick}, []string{"sick"}, LastServing, ""},
+		"one that is draining now": {[]Instance{draining}, []string{"draining"}, NoLoss, ""},
 	} {
-		assert.Equal(t, c.want, LossOfDraining(c.instances, c.ids), name)
+		loss, remaining := LossOfDraining(c.instances, c.ids)
+		assert.Equal(t, c.want, loss, name)
+		assert.Equal(t, c.remaining, remaining, name)
 	}
 }

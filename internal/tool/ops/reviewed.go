@@ -2,29 +2,29 @@ package ops
 
 import (
 	"context"
-	"slices"
+	"errors"
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/store"
 )
+
+var errUnreviewedCanary = errs.New(rollcall.ErrConflict, "a canary has started since the review")
 
 // WriteReviewed is Write for a change whose review has said that it ends the canary
 // mayEnd or, if that is empty, none. Starting a canary does not change a config's
 // version, so Request.IfVersion alone would let the write end one unannounced.
 func (o Operator) WriteReviewed(ctx context.Context, req Request, mayEnd string) (Result, error) {
 	return o.commit(ctx, req, func(r *Result) error {
-		k, err := r.config.Canary(ctx) // again, since the processes may have taken a second to answer
-		if err != nil {
-			return err
+		if r.EndsCanary && r.RunningCanary() != mayEnd {
+			return errUnreviewedCanary
 		}
-		isTried := func(d Difference) bool {
-			_, isSet := k.Change.Set[d.Key]
-			return isSet || slices.Contains(k.Change.Delete, d.Key)
+		// Another canary may have started since r was planned, which only the write itself can rule out.
+		err := r.apply(store.IfNoOtherCanary(ctx, r.RunningCanary()))
+		if errors.Is(err, store.ErrCanaryRunning) {
+			return errUnreviewedCanary
 		}
-		if k != nil && k.ID != mayEnd && slices.ContainsFunc(r.Changes, isTried) {
-			return errs.New(rollcall.ErrConflict, "a canary has started on one of these keys since the review")
-		}
-		return r.apply(ctx)
+		return err
 	})
 }
 
