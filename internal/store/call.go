@@ -13,40 +13,34 @@ import (
 // call returns when ctx ends, which go-redis does not: it ignores deadlines by
 // default, and cancellation during I/O always. fn may then still be running.
 func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
 	var zero T
 	if err := errors.Join(context.Cause(s.host.Life), ctx.Err()); err != nil {
 		return zero, err
 	}
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel() // ends go-redis's retries
-	done := make(chan result, 1)
+	var value T
+	done := make(chan error, 1)
 	s.host.Tasks.Go(func() {
-		var r result
-		if r.err = s.gate.enter(inner); r.err == nil {
-			sent := time.Now()
-			r.value, r.err = fn(inner)
-			s.gate.leave(r.err, sent, inner.Err() != nil)
-		}
-		done <- r
+		done <- s.limiter.do(inner, func() (err error) {
+			value, err = fn(inner)
+			return err
+		})
 	})
 	select {
-	case r := <-done:
-		if r.err == nil {
+	case err := <-done:
+		if err == nil {
 			s.host.Replied()
-			return r.value, nil
+			return value, nil
 		}
 		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 			s.host.Failed(nil)
 			return zero, context.DeadlineExceeded // go-redis reports it as an I/O timeout
 		}
-		if Unavailable(r.err) && ctx.Err() == nil {
-			s.host.Failed(r.err)
+		if Unavailable(err) && ctx.Err() == nil {
+			s.host.Failed(err)
 		}
-		return zero, explain(r.err)
+		return zero, explain(err)
 	case <-ctx.Done():
 		s.host.Failed(nil)
 		return zero, ctx.Err()
@@ -122,8 +116,8 @@ func (s *Store) Recover(limit time.Duration) {
 	}
 	s.host.Tasks.Go(func() { // a cluster client may ask for the slots first
 		stats := s.rdb.PoolStats()
-		if _, single := s.rdb.(singleServer); single && stats.TotalConns <= ownCalls {
-			return // the gate's probes get past so few, and using them all would make the next call dial
+		if _, single := s.rdb.(singleServer); single && stats.TotalConns <= mostInFlight {
+			return // the limiter's probes get past so few, and using them all would make the next call dial
 		}
 		useAll(stats.IdleConns, func(ctx context.Context) { s.probe(ctx, s.rdb) })
 		if _, borrows := s.rdb.(singleServer); !borrows && stats.PipelineStats != nil {

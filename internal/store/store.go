@@ -21,7 +21,7 @@ type Store struct {
 	keyPrefix     string
 	channelPrefix string
 	host          Host
-	gate          gate
+	limiter       limiter
 	token         string
 	owners        atomic.Uint64
 	reportBatches atomic.Uint64
@@ -41,7 +41,7 @@ func New(rdb redis.UniversalClient, namespace string, host Host) *Store {
 	prefix, db := "rollcall:{"+namespace+"}:", dbNumber(rdb)
 	// Pub/sub ignores the DB number.
 	s := &Store{rdb: rdb, db: db, keyPrefix: prefix, channelPrefix: fmt.Sprintf("%s%d:", prefix, db), host: host, token: NewToken()}
-	s.gate.host, s.gate.probe = &s.host, func() error { return s.probe(host.Life, rdb).Err() }
+	s.limiter = limiter{tasks: host.Tasks, probe: func() error { return s.probe(host.Life, rdb).Err() }, permits: 1}
 	return s
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -14,9 +15,9 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A gatedRedis answers after a delay, and counts the connections that go-redis would
+// A slowRedis answers after a delay, and counts the connections that go-redis would
 // need: a command holds one until it ends, whether or not its caller still waits.
-type gatedRedis struct {
+type slowRedis struct {
 	*Store
 	ctx context.Context
 
@@ -26,20 +27,20 @@ type gatedRedis struct {
 	open, peak int
 }
 
-func onGatedRedis(t *testing.T, delay time.Duration, test func(t *testing.T, r *gatedRedis)) {
+func onSlowRedis(t *testing.T, delay time.Duration, test func(t *testing.T, r *slowRedis)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		life, end := context.WithCancel(t.Context())
-		r := &gatedRedis{Store: new(Store), ctx: life, delay: delay}
+		r := &slowRedis{Store: new(Store), ctx: life, delay: delay}
 		r.host = Host{Life: life, Tasks: new(task.Group), Replied: func() {}, Failed: func(error) {}}
-		r.gate.host, r.gate.probe = &r.host, r.command
+		r.limiter = limiter{tasks: r.host.Tasks, probe: r.command, permits: 1}
 		defer r.host.Tasks.Wait(time.Hour)
 		defer end()
 		test(t, r)
 	})
 }
 
-func (r *gatedRedis) command() error {
+func (r *slowRedis) command() error {
 	r.mu.Lock()
 	r.open++
 	r.peak = max(r.peak, r.open)
@@ -52,20 +53,20 @@ func (r *gatedRedis) command() error {
 	return failure
 }
 
-func (r *gatedRedis) becomes(delay time.Duration, failure error) {
+func (r *slowRedis) becomes(delay time.Duration, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.delay, r.failure = delay, failure
 }
 
-func (r *gatedRedis) mostOpen() int {
+func (r *slowRedis) mostOpen() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.peak
 }
 
 // call returns from go-redis as soon as it is cancelled, and leaves its dial running.
-func (r *gatedRedis) call(timeout time.Duration) error {
+func (r *slowRedis) call(timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(r.ctx, timeout)
 	defer cancel()
 	_, err := call(ctx, r.Store, func(ctx context.Context) (struct{}, error) {
@@ -82,7 +83,7 @@ func (r *gatedRedis) call(timeout time.Duration) error {
 }
 
 // together makes calls at once, and returns how long they took in all.
-func (r *gatedRedis) together(calls int, check func(error)) time.Duration {
+func (r *slowRedis) together(calls int, check func(error)) time.Duration {
 	began := time.Now()
 	var running sync.WaitGroup
 	for range calls {
@@ -93,7 +94,7 @@ func (r *gatedRedis) together(calls int, check func(error)) time.Duration {
 }
 
 func TestCallsThatTimeOutInAStallOpenNoMoreThanThreeConnections(t *testing.T) {
-	onGatedRedis(t, 30*time.Second, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 30*time.Second, func(t *testing.T, r *slowRedis) {
 		for range 290 {
 			require.ErrorIs(t, r.call(100*time.Millisecond), context.DeadlineExceeded)
 		}
@@ -104,7 +105,7 @@ func TestCallsThatTimeOutInAStallOpenNoMoreThanThreeConnections(t *testing.T) {
 }
 
 func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
-	onGatedRedis(t, 30*time.Second, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 30*time.Second, func(t *testing.T, r *slowRedis) {
 		time.AfterFunc(29*time.Second, func() { r.becomes(time.Millisecond, nil) })
 		r.together(100, func(err error) { assert.NoError(t, err) })
 		assert.Equal(t, 3, r.mostOpen())
@@ -112,7 +113,7 @@ func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
 }
 
 func TestAnUrgentCallDoesNotWaitForThoseThatAStallHasPiledUp(t *testing.T) {
-	onGatedRedis(t, 5*time.Second, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 5*time.Second, func(t *testing.T, r *slowRedis) {
 		time.AfterFunc(4*time.Second, func() { r.becomes(20*time.Millisecond, nil) })
 		var backlog sync.WaitGroup
 		backlog.Go(func() { r.together(1000, func(err error) { assert.NoError(t, err) }) })
@@ -129,12 +130,12 @@ func TestAnUrgentCallDoesNotWaitForThoseThatAStallHasPiledUp(t *testing.T) {
 func TestASlowRedisIsGivenNoMoreThanThreeConnections(t *testing.T) {
 	for _, delay := range []time.Duration{300 * time.Millisecond, 2 * time.Second, 4 * time.Second} {
 		t.Run(delay.String(), func(t *testing.T) {
-			onGatedRedis(t, delay, func(t *testing.T, r *gatedRedis) {
+			onSlowRedis(t, delay, func(t *testing.T, r *slowRedis) {
 				var loops sync.WaitGroup
-				for i := range ownCalls {
+				for i := range 3 {
 					loops.Go(func() {
 						for range 50 {
-							ctx, cancel := context.WithTimeout(r.ctx, 2500*time.Millisecond)
+							ctx, cancel := context.WithTimeout(Urgent(r.ctx), 2500*time.Millisecond)
 							_, _ = call(ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
 							cancel()
 							time.Sleep(time.Duration(i) * 170 * time.Millisecond)
@@ -149,20 +150,54 @@ func TestASlowRedisIsGivenNoMoreThanThreeConnections(t *testing.T) {
 }
 
 func TestAClientsOwnCallsShareOneConnection(t *testing.T) {
-	onGatedRedis(t, time.Millisecond, func(t *testing.T, r *gatedRedis) {
-		r.together(ownCalls, func(err error) { assert.NoError(t, err) })
+	onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
+		r.ctx = Urgent(r.ctx)
+		r.together(10, func(err error) { assert.NoError(t, err) })
 		assert.Equal(t, 1, r.mostOpen())
 	})
 }
 
 func TestConcurrentCallsGoTogetherWhileRedisAnswers(t *testing.T) {
-	onGatedRedis(t, time.Millisecond, func(t *testing.T, r *gatedRedis) {
-		assert.Equal(t, 3*time.Millisecond, r.together(100, func(err error) { assert.NoError(t, err) }))
+	onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
+		assert.Equal(t, 2*time.Millisecond, r.together(100, func(err error) { assert.NoError(t, err) }))
+	})
+}
+
+func TestAFewCallersGoSideBySide(t *testing.T) {
+	for callers := 2; callers <= 5; callers++ {
+		t.Run(strconv.Itoa(callers), func(t *testing.T) {
+			onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
+				began := time.Now()
+				var loops sync.WaitGroup
+				for range callers {
+					loops.Go(func() {
+						for range 100 {
+							assert.NoError(t, r.call(time.Second))
+						}
+					})
+				}
+				loops.Wait()
+				assert.Equal(t, 101*time.Millisecond, time.Since(began), "only the first call goes alone")
+				assert.Equal(t, callers, r.mostOpen())
+			})
+		})
+	}
+}
+
+func TestAStallLongAfterABurstOpensNoMoreThanThreeConnections(t *testing.T) {
+	onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
+		r.together(100, func(err error) { assert.NoError(t, err) })
+		time.Sleep(2 * time.Second)
+		r.peak = 0
+		r.becomes(30*time.Second, nil)
+		time.AfterFunc(29*time.Second, func() { r.becomes(time.Millisecond, nil) })
+		r.together(100, func(err error) { assert.NoError(t, err) })
+		assert.Equal(t, 3, r.mostOpen())
 	})
 }
 
 func TestACallOnADeadConnectionHoldsUpOthersOnlyBriefly(t *testing.T) {
-	onGatedRedis(t, time.Hour, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, time.Hour, func(t *testing.T, r *slowRedis) {
 		go func() { _ = r.call(time.Hour) }()
 		synctest.Wait()
 		r.becomes(time.Millisecond, nil)
@@ -171,7 +206,7 @@ func TestACallOnADeadConnectionHoldsUpOthersOnlyBriefly(t *testing.T) {
 }
 
 func TestWaitingCallsLearnWhyRedisIsDown(t *testing.T) {
-	onGatedRedis(t, 0, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 0, func(t *testing.T, r *slowRedis) {
 		refused := errors.New("connection refused")
 		r.becomes(2*time.Second, refused)
 		assert.Less(t, r.together(100, func(err error) { assert.ErrorIs(t, err, refused) }), 5*time.Second)
@@ -181,7 +216,7 @@ func TestWaitingCallsLearnWhyRedisIsDown(t *testing.T) {
 }
 
 func TestASilentNetworkIsTriedEveryFewSeconds(t *testing.T) {
-	onGatedRedis(t, 0, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 0, func(t *testing.T, r *slowRedis) {
 		for silence := time.Second; silence < 20*time.Second; silence += 700 * time.Millisecond {
 			r.becomes(5*time.Second, errors.New("i/o timeout"))
 			time.AfterFunc(silence, func() { r.becomes(time.Millisecond, nil) })
@@ -197,7 +232,7 @@ func TestASilentNetworkIsTriedEveryFewSeconds(t *testing.T) {
 }
 
 func TestProbesThatHangForEverAreGivenUp(t *testing.T) {
-	onGatedRedis(t, 1000*time.Hour, func(t *testing.T, r *gatedRedis) {
+	onSlowRedis(t, 1000*time.Hour, func(t *testing.T, r *slowRedis) {
 		require.Error(t, r.call(time.Second))
 		require.ErrorIs(t, r.call(time.Hour), errNoAnswer)
 		r.becomes(time.Millisecond, nil)
@@ -205,8 +240,8 @@ func TestProbesThatHangForEverAreGivenUp(t *testing.T) {
 	})
 }
 
-func TestCallsThatNeverReturnDoNotKeepTheGateShut(t *testing.T) {
-	onGatedRedis(t, 1000*time.Hour, func(t *testing.T, r *gatedRedis) {
+func TestCallsThatNeverReturnDoNotHoldUpLaterOnesForEver(t *testing.T) {
+	onSlowRedis(t, 1000*time.Hour, func(t *testing.T, r *slowRedis) {
 		go func() { // on a dead connection, go-redis ignores the context
 			_, _ = call(r.ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
 		}()
