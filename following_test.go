@@ -19,6 +19,7 @@ import (
 )
 
 func TestOnlyUnusedNamesWithoutInstancesAreDropped(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Mini(t)
 	n := join(t, s, eventsOnly)

@@ -310,6 +310,7 @@ func TestAFailedRegisterNeitherTakesTheIDFromItsRetryNorLiftsADrain(t *testing.T
 }
 
 func TestClocksThatDifferByMinutesHaveNoEffect(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	for _, skew := range []time.Duration{-10 * time.Minute, 10 * time.Minute} {
 		s := redistest.Mini(t)
@@ -369,6 +370,7 @@ func TestOnHeartbeatReportsHarmOnlyThemselves(t *testing.T) {
 }
 
 func TestDrainWaitsForCallersThatMissTheEvent(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		opts := rollcall.Options{TTL: 3 * time.Second, RefreshInterval: 2 * time.Second}
 		n, caller := join(t, s, opts), join(t, s, opts)
@@ -423,6 +425,7 @@ func TestAnOperatorsDrainOutlastsTheOwner(t *testing.T) {
 }
 
 func TestConcurrentRegistrationsEachGetTheirOwnOutcome(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, eventsOnly)
 		s.Do("SET", key("service:broken"), "a string")

@@ -53,6 +53,7 @@ func TestCheckFailsInAnOutageAndHearsThoseThatReturnAfterIt(t *testing.T) {
 }
 
 func TestCheckWaitsOnlyOnceForAFleetThatHasDied(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		operator, n := join(t, s, steady), join(t, s, brief)
 		testbed.Bind[settings](n, "app")

@@ -83,6 +83,7 @@ func TestRoutesOutliveAFlush(t *testing.T) {
 			assert.Equal(t, []string{"b"}, pickedIDs(t.Context(), t, caller))
 			return caller.Log.Count("wrote it back") > 0
 		})
+		splitFleet(t, s, "") // the first owner would list them again only at its next heartbeat
 		late := join(t, s, testbed.Steady)
 		late.Sees("pay", "a", "b")
 		assert.Equal(t, []string{"b"}, pickedIDs(t.Context(), t, late))

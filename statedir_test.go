@@ -122,6 +122,7 @@ func TestAWrongPasswordIsNoOutage(t *testing.T) {
 }
 
 func TestASavedListOutlastsAStartBeforeTheProvidersHaveRenewed(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		provider := join(t, s, rollcall.Options{TTL: 3 * time.Second})
 		provider.Add("pay", "a")

@@ -56,6 +56,7 @@ func TestWaitNamesARefusalAndRollbackClearsIt(t *testing.T) {
 }
 
 func TestWaitWaitsForObserversAndFailsOnALapse(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		opts := rollcall.Options{TTL: 3 * time.Second}
 		operator, n := join(t, s, opts), join(t, s, opts)

@@ -53,14 +53,14 @@ func TestOfTwoDrainsAtOnceTheLastIsAskedAbout(t *testing.T) {
 }
 
 // before runs another's action just before the console's first script with text reaches Redis.
-// The console hears of it by no event.
-func (s *site) before(text string, action func()) {
+// The console loses every event that holds lost.
+func (s *site) before(text, lost string, action func()) {
 	var once sync.Once
 	s.console.Link.Intercept(func(f redistest.Frame) {
 		if f.IsScript(text) {
 			once.Do(action)
 		}
-		if !f.IsMessage() {
+		if !f.IsMessage() || !strings.Contains(f.Text, lost) {
 			f.Forward()
 		}
 	})
@@ -78,7 +78,7 @@ func TestOfTwoDrainsOnTwoConsolesTheLastIsAskedAbout(t *testing.T) {
 				if by == "process" {
 					form = []string{"process", s.processID("a")}
 				}
-				s.before(`"drain"`, func() {
+				s.before(`"drain"`, "service:pay", func() {
 					assert.Contains(t, other.press("/drain", "service", "pay", "id", "two").field("toast"), "Drained two")
 				})
 
@@ -98,7 +98,7 @@ func TestACanaryThatStartsJustBeforeTheWriteIsNotEnded(t *testing.T) {
 		s.console.Set("shop", "limit", "6")
 		form := s.reviewed(editing("limit", "5"))
 		theirs := s.process("other").Config("shop")
-		s.before(`"write"`, func() {
+		s.before(`"write"`, "config:shop", func() {
 			_, err := theirs.StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"limit": "7"}}, rollcall.Target{Percent: 100})
 			assert.NoError(t, err)
 		})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/examples/internal/demoredis"
 	"github.com/rollcall/rollcall/internal/test/redistest"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 const want = `
@@ -65,9 +66,7 @@ func TestDemoOnItsOwn(t *testing.T) {
 }
 
 func TestDemoTwiceOnRealRedis(t *testing.T) {
-	if testing.Short() {
-		t.Skip("slow; run without -short")
-	}
+	testbed.Slow(t)
 	t.Parallel()
 	url := "redis://" + redistest.Real(t).Addr
 	check(t, url)
@@ -75,9 +74,7 @@ func TestDemoTwiceOnRealRedis(t *testing.T) {
 }
 
 func TestDemoRightAfterAnInterruptedRun(t *testing.T) {
-	if testing.Short() {
-		t.Skip("slow; run without -short")
-	}
+	testbed.Slow(t)
 	t.Parallel()
 	url := "redis://" + redistest.Mini(t).Addr
 	require.NoError(t, demoredis.Run(url, io.Discard, func(ctx context.Context, r *demoredis.Redis, _ io.Writer) error {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAnInstanceThatWasSeenToLeaveDoesNotReturnWithARewind(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	steady, crashing := testbed.Join(t, s, testbed.Steady), testbed.Join(t, s, rollcall.Options{TTL: 2 * time.Second})

@@ -171,6 +171,7 @@ func evict(s *redistest.Server, namespace string, subset int) {
 }
 
 func TestACrashedInstanceExpiresWhateverIsEvicted(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	var callers []*testbed.Node

@@ -34,7 +34,7 @@ type Server struct {
 	exited  chan struct{}
 }
 
-// Each runs test in parallel on a miniredis and on a real server.
+// Each runs test in parallel on a miniredis and, unless -short is given, on a real server.
 func Each(t *testing.T, test func(t *testing.T, s *Server)) {
 	t.Helper()
 	t.Parallel()
@@ -43,6 +43,9 @@ func Each(t *testing.T, test func(t *testing.T, s *Server)) {
 		test(t, Mini(t))
 	})
 	t.Run("redis", func(t *testing.T) {
+		if testing.Short() {
+			t.Skip("run without -short to repeat it on a real server")
+		}
 		t.Parallel()
 		test(t, Real(t))
 	})

@@ -26,7 +26,7 @@ import (
 // Main runs a package's tests, and fails if a goroutine outlives them.
 func Main(m *testing.M) {
 	logging.Disable()
-	_ = flag.Set("test.parallel", "6") // most tests wait; the command line can still override it
+	runManyAtOnce()
 	// After many failed dials, go-redis tries again each second, and sleeps through Close.
 	redial := goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial")
 	goleak.VerifyTestMain(m, redial, goleak.Cleanup(func(exitCode int) {
@@ -35,6 +35,18 @@ func Main(m *testing.M) {
 		}
 		os.Exit(exitCode)
 	}))
+}
+
+// runManyAtOnce raises the default of -parallel, which is the number of cores, since most
+// tests only wait. The slow ones start programs and make load, so fewer run at once with them.
+func runManyAtOnce() {
+	flag.Parse()
+	parallel := "6"
+	if testing.Short() {
+		parallel = "16"
+	}
+	_ = flag.Set("test.parallel", parallel)
+	flag.Parse() // again, so that a -parallel on the command line wins
 }
 
 var (

@@ -163,6 +163,7 @@ func (s *shop) callsByItsRoute() {
 }
 
 func TestAServiceKeepsWhatRedisLosesAndTakesLaterWrites(t *testing.T) {
+	testbed.Slow(t)
 	onBoth(t, func(t *testing.T, b *bed) {
 		s := openShop(t, b, briskly)
 		s.service.Add("pay", "a")
@@ -234,6 +235,7 @@ func TestAKeeperWritesBackInTheServicesPlace(t *testing.T) {
 }
 
 func TestAServiceStartsOnlyOnAConfigOrASavedCopy(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	b, opts := alone(t), testbed.Steady
 	opts.StateDir = t.TempDir()

@@ -130,6 +130,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestAnOutageGivesTheLastListOrFails(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	redis := redistest.Real(t)
 	provider := testbed.Join(t, redis, testbed.Steady)

@@ -191,6 +191,7 @@ func TestAFullServerThatRefusesToSubscribeIsNotTakenForAProxy(t *testing.T) {
 }
 
 func TestLostMessagesAreNoticed(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	link := redistest.NewProxy(t, redistest.Real(t).Addr)
 	link.DropMessages()
@@ -216,6 +217,7 @@ func TestAServerThatCannotBeExaminedIsAnError(t *testing.T) {
 }
 
 func TestSentinel(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.StartSentinel(t)
 	r := examine(t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: redistest.MasterName, SentinelAddrs: []string{s.Addr}}))

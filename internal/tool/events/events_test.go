@@ -206,6 +206,7 @@ func (f following) outage(t *testing.T, meanwhile func()) {
 }
 
 func TestFollowingGoesOnThroughAnOutage(t *testing.T) {
+	testbed.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		f, writer := follow(t, s), testbed.Join(t, s, testbed.EventsOnly)
 		f.outage(t, func() { writer.Set("app", "second", "") })
@@ -215,6 +216,7 @@ func TestFollowingGoesOnThroughAnOutage(t *testing.T) {
 }
 
 func TestFollowingSaysThatRedisHasLostTheRecord(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	f, writer := follow(t, s), testbed.Join(t, s, testbed.EventsOnly)
