@@ -14,19 +14,18 @@ const (
 	fewCalls = 30
 
 	// Clearly more failures are at least failureFactor times the share, and leastExcess
-	// more. Chance must explain them with less than chanceLimit. That is far below 1 in
-	// 100 because the test is made after every window of every step.
+	// more. Chance must explain them with less than chanceLimit, but see failureTest.
 	failureFactor = 1.2
 	leastExcess   = 0.001
 	chanceLimit   = 1e-4
 
-	// Several times the latency is slowFactor times the mean, and leastDelay more, in
-	// slowBatchesInARow batches of at least batchCalls calls. Callers report only sums, in
-	// which one stalled call can look like that; it cannot in several batches running.
+	// The tried instances are too slow if their mean is slowFactor times the usual one, and
+	// leastDelay more, in slowSamplesInARow samples of at least sampleCalls calls. Callers report
+	// only sums, so a single stalled call can make one sample slow, but not several running.
 	slowFactor        = 3
 	leastDelay        = 10 * time.Millisecond
-	slowBatchesInARow = 5
-	batchCalls        = 20
+	slowSamplesInARow = 5
+	sampleCalls       = 20
 )
 
 type calls store.Tally
@@ -59,9 +58,44 @@ func (c calls) String() string {
 }
 
 // failsMore reports whether c has clearly more failures than reference.
-func failsMore(c, reference calls) bool {
-	enough := c.share() >= max(failureFactor*reference.share(), reference.share()+leastExcess)
-	return enough && chance.AtLeast(c.sample(), reference.sample()) < chanceLimit
+func failsMore(c, reference calls) bool { return exceeds(c, reference, leastExcess, chanceLimit) }
+
+// exceeds reports whether c's share of failures is higher by excess, and less likely than limit to be so by chance.
+func exceeds(c, reference calls, excess, limit float64) bool {
+	enough := c.share() >= max(failureFactor*reference.share(), reference.share()+excess)
+	return enough && chance.AtLeast(c.sample(), reference.sample()) < limit
+}
+
+// A failureTest looks at the failures after every window, and each look may blame a harmless
+// change. That may happen to 1 rollout in 100. Spread evenly over all looks, this allowance would
+// leave each too strict to see a few points of failures in a service that fails often anyway.
+// So nearly all of it is spent on one main look (a Haybittle-Peto boundary). The looks before that
+// catch gross harm early, and those after it have enough calls to be stricter still.
+type failureTest struct {
+	windows      uint64 // in this step
+	mainLookDone bool   // in this rollout
+}
+
+const (
+	// The main look is the last that is sure to come before a step has had mainLookCalls.
+	mainLookCalls  = 500
+	mainLookChance = 0.01
+	laterChance    = 1e-5
+
+	// mainLookExcess spares services that seldom fail the main look's risk: chance
+	// does not add so much to their failures, and the strict looks see less than that.
+	mainLookExcess = 0.02
+)
+
+// add takes the step's calls after one more window, and reports whether the tried ones fail clearly more often.
+func (t *failureTest) add(tried, reference calls) bool {
+	t.windows++
+	if t.mainLookDone {
+		return exceeds(tried, reference, leastExcess, laterChance)
+	}
+	busyWindow := 3 * tried.Calls / (2 * t.windows) // half as much again as the mean
+	t.mainLookDone = tried.Calls+busyWindow > mainLookCalls
+	return failsMore(tried, reference) || t.mainLookDone && exceeds(tried, reference, mainLookExcess, mainLookChance)
 }
 
 // chanceOfAside is about the chance that the tried calls, failing as often as those of
@@ -70,23 +104,23 @@ func chanceOfAside(tried, reference calls) float64 {
 	return math.Pow(reference.share(), 5) * float64(max(tried.Calls, fewCalls))
 }
 
-// A latencyTest counts the batches in a row in which the tried calls were slow.
+// A latencyTest counts the samples in a row in which the tried calls were slow.
 type latencyTest struct {
-	tried, others calls // in the open batch
-	slowBatches   int
+	tried, others calls // in the sample that is being filled
+	slowSamples   int
 }
 
-// add takes a window's calls, and reports whether the tried are too slow. A batch is not
+// add takes a window's calls, and reports whether the tried are too slow. A sample is not
 // slow if the others were so at the same time.
 func (t *latencyTest) add(tried, others, reference calls) bool {
 	t.tried, t.others = t.tried.plus(tried), t.others.plus(others)
-	if t.tried.Calls >= batchCalls {
+	if t.tried.Calls >= sampleCalls {
 		usual := max(reference.mean(), t.others.mean())
 		if reference.Calls > 0 && t.tried.mean() >= max(slowFactor*usual, usual+leastDelay) {
-			*t = latencyTest{slowBatches: t.slowBatches + 1}
+			*t = latencyTest{slowSamples: t.slowSamples + 1}
 		} else {
 			*t = latencyTest{}
 		}
 	}
-	return t.slowBatches >= slowBatchesInARow
+	return t.slowSamples >= slowSamplesInARow
 }

@@ -29,11 +29,12 @@ type Judge struct {
 
 	aside       map[string]bool // in the last window
 	asideBefore map[string]bool // aside without a break since before they had the change
+	failures    failureTest
 	latency     latencyTest
 }
 
-// A Verdict is what the calls of a step have shown so far.
-type Verdict struct {
+// An Assessment is what the calls of a step have shown so far.
+type Assessment struct {
 	Worse   string // how the tried instances do worse; empty if they do not
 	Basis   string // the calls that it goes by
 	Calls   uint64 // to the tried instances, in this step
@@ -55,7 +56,7 @@ func (j *Judge) BeginStep() {
 	for id := range j.aside {
 		j.asideBefore[id] = j.asideBefore[id] || !j.tried[id]
 	}
-	j.step, j.latency = map[string]calls{}, latencyTest{}
+	j.step, j.latency, j.failures.windows = map[string]calls{}, latencyTest{}, 0
 }
 
 func (j *Judge) init() {
@@ -66,7 +67,7 @@ func (j *Judge) init() {
 }
 
 // Add takes in the next window.
-func (j *Judge) Add(w Window) Verdict {
+func (j *Judge) Add(w Window) Assessment {
 	j.init()
 	maps.Copy(j.tried, w.Tried)
 	maps.DeleteFunc(j.asideBefore, func(id string, _ bool) bool { return len(w.Aside[id]) == 0 })
@@ -82,14 +83,15 @@ func (j *Judge) Add(w Window) Verdict {
 	tried, _ := j.sums(j.step)
 	forFailures, forLatency := j.references()
 
-	v := Verdict{Calls: tried.Calls, Called: triedNow.Calls > 0, Untried: j.allTriedWereAside(w), Basis: tried.String()}
+	v := Assessment{Calls: tried.Calls, Called: triedNow.Calls > 0, Untried: j.allTriedWereAside(w), Basis: tried.String()}
+	failing := j.failures.add(tried, forFailures.calls)
 	slow := j.latency.add(triedNow, othersNow, forLatency.calls)
-	v.Suspect = j.latency.slowBatches > 0
+	v.Suspect = j.latency.slowSamples > 0
 	against := forFailures
 	switch aside := j.triedAside(w, chanceOfAside(tried, forFailures.calls)); {
 	case len(aside) > 0:
 		v.Worse = "callers have set aside " + strings.Join(aside, "; ")
-	case failsMore(tried, forFailures.calls):
+	case failing:
 		v.Worse = "their calls fail clearly more often"
 	case slow:
 		v.Worse, against = "their calls take several times as long", forLatency

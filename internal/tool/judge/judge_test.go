@@ -34,7 +34,7 @@ func (f fleet) window(stepping bool) judge.Window {
 	return w
 }
 
-func verdictOn(before fleet, step ...fleet) (v judge.Verdict) {
+func assess(before fleet, step ...fleet) (v judge.Assessment) {
 	var j judge.Judge
 	j.Add(before.window(false))
 	j.BeginStep()
@@ -55,21 +55,25 @@ func TestTheTriedInstancesAreWorseOnlyWhenTheCallsShowIt(t *testing.T) {
 		step   []fleet
 		want   string
 	}{
-		"all do well":                      {nil, times(9, fleet{"t": well, "a": well}), fine},
-		"no calls":                         {nil, times(9, fleet{"t": {}, "a": {}}), fine},
-		"one failure":                      {nil, times(1, fleet{"t": {10, 1, 10, 0}, "a": well}), fine},
-		"a few calls that all fail":        {nil, times(1, fleet{"t": {3, 3, 1, 0}, "a": well}), fails},
-		"five points more":                 {nil, times(5, fleet{"t": {100, 6, 10, 0}, "a": {300, 3, 10, 0}}), fails},
-		"a trifle more, in very many":      {nil, times(9, fleet{"t": {1e7, 2.1e6, 10, 0}, "a": {1e7, 2e6, 10, 0}}), fine},
-		"all fail alike":                   {fleet{"t": well, "a": well, "b": well}, times(9, fleet{"t": shaky, "a": shaky, "b": shaky}), fine},
-		"no others, and worse than before": {fleet{"t": well}, times(1, fleet{"t": shaky}), fails},
-		"no others, and as before":         {fleet{"t": shaky}, times(9, fleet{"t": shaky}), fine},
-		"the others are idle":              {fleet{"t": well, "a": {}}, times(1, fleet{"t": shaky, "a": {}}), fails},
-		"a new build takes all calls":      {fleet{"a": well}, times(1, fleet{"t": shaky, "a": {}}), fails},
-		"it failed more before, too":       {fleet{"t": shaky, "a": well}, times(9, fleet{"t": shaky, "a": well}), fine},
-		"an unrelated one fails":           {nil, times(1, fleet{"t": shaky, "a": well, "b": {100, 100, 1, 0}}), fails},
-		"the only other one fails":         {fleet{"t": well, "a": well}, times(1, fleet{"t": shaky, "a": {100, 100, 1, 0}}), fails},
-		"an instance that is not listed":   {nil, times(1, fleet{"t": shaky, "a": shaky, "lane": {1e4, 0, 10, 0}}), fine},
+		"all do well":                         {nil, times(9, fleet{"t": well, "a": well}), fine},
+		"no calls":                            {nil, times(9, fleet{"t": {}, "a": {}}), fine},
+		"one failure":                         {nil, times(1, fleet{"t": {10, 1, 10, 0}, "a": well}), fine},
+		"a few calls that all fail":           {nil, times(1, fleet{"t": {3, 3, 1, 0}, "a": well}), fails},
+		"five points more":                    {nil, times(5, fleet{"t": {100, 6, 10, 0}, "a": {300, 3, 10, 0}}), fails},
+		"too few calls to see 10% against 5%": {nil, times(10, fleet{"t": {20, 2, 10, 0}, "a": {400, 20, 10, 0}}), fine},
+		"enough calls to see 8% against 5%":   {nil, times(19, fleet{"t": {25, 2, 10, 0}, "a": {400, 20, 10, 0}}), fails},
+		"as much, but after the main look":    {nil, append(times(5, fleet{"t": {100, 5, 10, 0}, "a": {2000, 100, 10, 0}}), fleet{"t": {100, 22, 10, 0}, "a": {2000, 100, 10, 0}}), fine},
+		"a little more, where few fail":       {nil, times(5, fleet{"t": {100, 1, 10, 0}, "a": {2000, 4, 10, 0}}), fine},
+		"a trifle more, in very many":         {nil, times(9, fleet{"t": {1e7, 2.1e6, 10, 0}, "a": {1e7, 2e6, 10, 0}}), fine},
+		"all fail alike":                      {fleet{"t": well, "a": well, "b": well}, times(9, fleet{"t": shaky, "a": shaky, "b": shaky}), fine},
+		"no others, and worse than before":    {fleet{"t": well}, times(1, fleet{"t": shaky}), fails},
+		"no others, and as before":            {fleet{"t": shaky}, times(9, fleet{"t": shaky}), fine},
+		"the others are idle":                 {fleet{"t": well, "a": {}}, times(1, fleet{"t": shaky, "a": {}}), fails},
+		"a new build takes all calls":         {fleet{"a": well}, times(1, fleet{"t": shaky, "a": {}}), fails},
+		"it failed more before, too":          {fleet{"t": shaky, "a": well}, times(9, fleet{"t": shaky, "a": well}), fine},
+		"an unrelated one fails":              {nil, times(1, fleet{"t": shaky, "a": well, "b": {100, 100, 1, 0}}), fails},
+		"the only other one fails":            {fleet{"t": well, "a": well}, times(1, fleet{"t": shaky, "a": {100, 100, 1, 0}}), fails},
+		"an instance that is not listed":      {nil, times(1, fleet{"t": shaky, "a": shaky, "lane": {1e4, 0, 10, 0}}), fine},
 
 		"five times the latency":          {nil, times(5, fleet{"t": sluggish, "a": well}), slow},
 		"twice the latency":               {nil, times(9, fleet{"t": {100, 0, 200, 0}, "a": {100, 0, 100, 0}}), fine},
@@ -88,7 +92,7 @@ func TestTheTriedInstancesAreWorseOnlyWhenTheCallsShowIt(t *testing.T) {
 		"aside since before":                        {fleet{"t": {asideBy: 1}, "a": well}, times(9, fleet{"t": dead, "a": well}), fine},
 		"aside before, back, and aside again":       {fleet{"t": {asideBy: 1}}, []fleet{{"t": well}, {"t": dead}}, aside},
 	} {
-		v := verdictOn(test.before, test.step...)
+		v := assess(test.before, test.step...)
 		if test.want == fine {
 			assert.Empty(t, v.Worse, name)
 		} else {
@@ -97,14 +101,14 @@ func TestTheTriedInstancesAreWorseOnlyWhenTheCallsShowIt(t *testing.T) {
 	}
 }
 
-func TestAVerdictSaysWhatItGoesBy(t *testing.T) {
+func TestAnAssessmentSaysWhatItGoesBy(t *testing.T) {
 	well, idle := instance{100, 0, 10, 0}, instance{}
-	for want, got := range map[judge.Verdict]judge.Verdict{
-		{Basis: "no call"}:                verdictOn(nil, fleet{"t": idle}),
-		{Basis: "no call", Untried: true}: verdictOn(fleet{"t": {asideBy: 1}}, fleet{"t": {asideBy: 1}}),
-		{Basis: "100 calls (1.0% failed; mean 10.0ms), against 200 calls (0.0% failed; mean 10.0ms) to the others", Calls: 100}: verdictOn(
+	for want, got := range map[judge.Assessment]judge.Assessment{
+		{Basis: "no call"}:                assess(nil, fleet{"t": idle}),
+		{Basis: "no call", Untried: true}: assess(fleet{"t": {asideBy: 1}}, fleet{"t": {asideBy: 1}}),
+		{Basis: "100 calls (1.0% failed; mean 10.0ms), against 200 calls (0.0% failed; mean 10.0ms) to the others", Calls: 100}: assess(
 			nil, fleet{"t": {100, 1, 10, 0}, "a": well}, fleet{"t": idle, "a": well}),
-		{Basis: "20 calls (0.0% failed; mean 90.0ms), against 100 calls (0.0% failed; mean 10.0ms) before the step", Calls: 20, Called: true, Suspect: true}: verdictOn(
+		{Basis: "20 calls (0.0% failed; mean 90.0ms), against 100 calls (0.0% failed; mean 10.0ms) before the step", Calls: 20, Called: true, Suspect: true}: assess(
 			fleet{"t": well}, fleet{"t": {20, 0, 90, 0}}),
 	} {
 		assert.Equal(t, want, got)
