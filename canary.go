@@ -104,7 +104,7 @@ func (c *Config) changeCanary(ctx context.Context, do func() (store.Receipt, err
 	}
 	write.Landed(receipt)
 	write.Await(ctx)
-	_ = c.c.bindings.Settle(ctx) // the write has been made
+	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return nil
 }
 

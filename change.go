@@ -67,7 +67,7 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 	}
 	write.Landed(receipt)
 	write.Await(ctx)
-	c.c.bindings.Await(ctx, c.name)
+	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return revision, nil
 }
 

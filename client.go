@@ -205,7 +205,7 @@ func (c *Client) Refresh(ctx context.Context) error {
 		err = c.hub.Refresh(ctx)
 	}
 	if err == nil {
-		err = c.bindings.Settle(ctx)
+		err = c.bindings.Settle(ctx, "")
 	}
 	return errs.Wrap(err, "refresh")
 }
@@ -230,18 +230,19 @@ type Stats struct {
 
 // Stats does no I/O.
 func (c *Client) Stats() Stats {
+	bindings, stalled := c.bindings.Count()
 	return Stats{
 		Connected:         c.link.Contact.Connected() && !c.link.Closing(),
 		LastContact:       c.link.Contact.Last(),
 		Registrations:     c.leases.Count(),
 		Services:          c.services.Count(),
-		Bindings:          c.bindings.Count(),
+		Bindings:          bindings,
 		Events:            c.hub.Events.Load(),
 		Snapshots:         c.hub.Snapshots.Load(),
 		Reconnects:        c.hub.Reconnects.Load(),
 		HeartbeatErrors:   c.leases.HeartbeatErrors.Load(),
 		RejectedRevisions: c.bindings.Rejected.Load(),
-		Behind:            c.behind() + c.bindings.Stalled(),
+		Behind:            c.behind() + stalled,
 	}
 }
 

@@ -5,70 +5,72 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/task"
 )
 
 // A Binding keeps one struct equal to its layers. It is safe for concurrent use.
 type Binding struct {
+	// Unset in a static binding.
 	decoder *decoder
 	publish func(pointer any)
+	set     *Set
+	id      string
+	layers  []*layer // strongest first
+	life    context.Context
+	end     context.CancelFunc
+	arrived task.Signal // there are states in waiting
+	jobs    chan func()
 
-	// Unset in a static binding.
-	set      *Set
-	id, host string
-	layers   []*layer // strongest first
-	life     context.Context
-	end      context.CancelFunc
-
-	// work is held while the struct is decoded, so that Validate never runs beside
-	// itself. Close, the reports and the feeds do without it. It is taken before mu.
-	work     sync.Mutex
-	known    []*snapshot // of the last resolution, the current one first; nil until the start
-	keyRetry *time.Timer
+	// Owned by the loop.
+	newest    []*model.Config           // the state of each layer
+	known     []*snapshot               // those of the last resolution; nil until the first struct is published
+	keyRetry  <-chan time.Time          // nil unless a value waits for its private key
+	busySince atomic.Pointer[time.Time] // nil while the loop is idle; anyone may read it
 
 	mu        sync.Mutex
+	waiting   [][]*model.Config // the values that newest is to take, oldest first
 	current   *snapshot
 	observers []*observer
 	closed    bool
-	queue     queue
 }
 
 // Static returns a binding of fixed values. Of spec it takes Struct and Publish.
 func Static(spec Spec, values map[string]string) (*Binding, error) {
-	d, err := newDecoder(spec)
+	spec.Configs = []string{""} // one layer, which is no config
+	d, err := newDecoder(spec, nil)
 	if err != nil {
 		return nil, err
 	}
-	keys := declared.By([]model.Schema{{Keys: d.declarations()}})
-	for _, key := range slices.Sorted(maps.Keys(values)) {
+	fixed, keys := model.Change{Set: values}, declared.By([]model.Schema{{Keys: d.declarations()}})
+	for _, key := range fixed.SetKeys() {
 		if err := keys.CheckKnown(key); err != nil {
 			return nil, err
 		}
 	}
-	s := d.decode([]model.Lookup{model.Change{Set: values}.Over(new(model.Config).Lookup)}, nil, nil)
+	s := d.decode([]model.Lookup{fixed.Over(new(model.Config).Lookup)}, d.secretsOf(nil), nil)
 	if s.err != nil {
 		return nil, s.err
 	}
 	spec.Publish(s.value)
-	return &Binding{decoder: d, current: s}, nil
+	return &Binding{current: s}, nil
 }
 
 // Revision returns the revision in effect of the binding's own config.
 func (b *Binding) Revision() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.layers) == 0 {
+	if b.set == nil {
 		return 0
 	}
-	return b.layers[0].progress.Revision()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.layers[0].taken.Revision
 }
 
 var errClosed = errs.New(errs.ErrClosed, "the binding is closed")
@@ -80,11 +82,11 @@ func (b *Binding) Err() error {
 	if b.closed {
 		return errClosed
 	}
-	if b.queue.stalled() {
+	if b.stalled() {
 		return errStalled
 	}
 	for i, l := range b.layers {
-		if err := cmp.Or(l.local.Err(), l.progress.Refusal()); err != nil && i > 0 {
+		if err := cmp.Or(l.local.Err(), l.refusal); err != nil && i > 0 {
 			return fmt.Errorf("shared config %q: %w", l.config, err)
 		} else if err != nil {
 			return err

@@ -13,63 +13,58 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A canaryWatch is a goroutine that looks after the canary that a config marks as running.
+// A canaryWatch is a goroutine that looks after the canary that a config's state names.
 //
 // It gives the layer the canary's change, and takes that away if this process stops
 // being a target. It does not act when the canary ends; the layer learns that from the
 // config's state. Otherwise a promotion would go like this: the watch finds the canary
 // gone, the binding returns to the old values, and then the new revision arrives.
 type canaryWatch struct {
-	mark, id string
-	stop     context.CancelFunc
-	looked   chan struct{} // closed after its first attempt
+	canary    string // as in the state, where it changes with each new target
+	stop      context.CancelFunc
+	firstRead chan struct{} // closed once the watch has tried to read the canary
 }
 
 // followCanary drops a canary that has ended in state, and starts a watch for each
-// new mark. The caller holds work and mu.
+// new canary or target. It runs on the loop.
 func (l *layer) followCanary(state *model.Config) {
-	b, id := l.binding, state.CanaryID()
-	if l.canary.id != "" && l.canary.id != id {
-		b.set.CanaryEnded(l.canary.id)
-		l.canaryChange = nil
-	}
-	superseded := l.canaryChange != nil && l.canaryChange.SupersededIn(state)
-	if superseded {
-		b.set.CanaryEnded(id)
-		l.canaryChange = nil
-	}
-	if state.Canary == l.canary.mark && !superseded {
+	b, watched := l.binding, model.CanaryID(l.watch.canary)
+	superseded := l.canary != nil && l.canary.SupersededIn(state)
+	if superseded || watched != "" && watched != state.CanaryID() {
+		b.set.endedCanaries.add(watched)
+		l.canary = nil
+	} else if state.Canary == l.watch.canary {
 		return
 	}
-	if l.canary.stop != nil {
-		l.canary.stop()
+	if watched != "" {
+		l.watch.stop()
 	}
-	l.canary = canaryWatch{}
-	if id != "" {
+	l.watch = canaryWatch{}
+	if id, held := state.CanaryID(), l.canary; id != "" {
 		ctx, stop := context.WithCancel(b.life)
-		looked, held := make(chan struct{}), l.canaryChange
-		l.canary = canaryWatch{mark: state.Canary, id: id, stop: stop, looked: looked}
-		b.set.Link.Tasks.Go(func() { l.watchCanary(ctx, id, held, sync.OnceFunc(func() { close(looked) })) })
+		firstRead := make(chan struct{})
+		l.watch = canaryWatch{state.Canary, stop, firstRead}
+		b.set.Link.Tasks.Go(func() { l.watchCanary(ctx, id, held, sync.OnceFunc(func() { close(firstRead) })) })
 	}
 }
 
 // watchCanary finds out whether this process is a target. If it is, the watch goes
-// on, to end the canary for all if Redis loses its change.
-func (l *layer) watchCanary(ctx context.Context, id string, held *store.CanaryChange, looked func()) {
-	defer looked()
-	s := l.binding.set
-	for failures := 0; ctx.Err() == nil; {
-		if s.HasEnded(id) {
-			looked()
-			l.endCanary(ctx, id)
-			return
-		}
+// on, to end the canary for all if Redis loses its change. held is the layer's canary.
+func (l *layer) watchCanary(ctx context.Context, id string, held *store.CanaryChange, hasRead func()) {
+	b, s := l.binding, l.binding.set
+	for failures := 0; ctx.Err() == nil && !s.endedCanaries.has(id); {
 		change, err := l.readCanary(ctx, id, held)
 		if err == nil && change != held {
-			l.adopt(ctx, change)
 			held = change
+			_ = b.do(ctx, func() error {
+				if ctx.Err() == nil { // else the states just before this job have stopped the watch
+					l.canary = change
+					b.refresh()
+				}
+				return nil
+			})
 		}
-		looked()
+		hasRead()
 		pause := s.Link.RefreshInterval
 		switch {
 		case err != nil:
@@ -82,7 +77,12 @@ func (l *layer) watchCanary(ctx context.Context, id string, held *store.CanaryCh
 		}
 		_ = task.Sleep(ctx, pause)
 	}
+	hasRead()
+	l.clearCanary(ctx, id)
 }
+
+// downloadTimeout leaves time for the largest change on a slow link.
+const downloadTimeout = 2 * time.Minute
 
 // readCanary returns nil if the canary is not meant for this process.
 func (l *layer) readCanary(ctx context.Context, id string, held *store.CanaryChange) (*store.CanaryChange, error) {
@@ -96,7 +96,7 @@ func (l *layer) readCanary(ctx context.Context, id string, held *store.CanaryCha
 	case err != nil:
 		return nil, err
 	case k == nil || k.ID != id || k.Over:
-		s.CanaryEnded(id)
+		s.endedCanaries.add(id)
 		return nil, store.ErrCanaryEnded
 	case s.LanesOnly.Load(), !rollout.Targets(k, s.ProcessID, s.Labels):
 		return nil, nil
@@ -108,53 +108,40 @@ func (l *layer) readCanary(ctx context.Context, id string, held *store.CanaryCha
 	return s.Store.ReadCanaryChange(ctx, l.config, k)
 }
 
-// downloadTimeout leaves time for the largest change on a slow link.
-const downloadTimeout = 2 * time.Minute
-
-// adopt gives the layer a canary's change, or takes it away, unless the watch has been stopped.
-func (l *layer) adopt(ctx context.Context, change *store.CanaryChange) {
-	b := l.binding
-	b.work.Lock()
-	b.catchUp() // which stops the watch if the canary has ended
-	if ctx.Err() == nil {
-		l.canaryChange = change
-		b.refresh()
-	}
-	b.work.Unlock()
-}
-
-// endCanary clears away a canary that has ended but is still marked, until the mark goes.
-func (l *layer) endCanary(ctx context.Context, id string) {
+// clearCanary removes from Redis a canary that has ended, though the config's state still
+// names it. It tries until ctx ends, which it does with the first state that no longer does.
+// It pauses first, since that state is most often on its way, as after a promotion.
+func (l *layer) clearCanary(ctx context.Context, id string) {
 	s := l.binding.set
-	// Most often the mark is about to go: by the promotion's own script, or by another process.
 	for pause := 100*time.Millisecond + rand.N(200*time.Millisecond); task.Sleep(ctx, pause) == nil; pause = s.Link.RefreshInterval {
-		err := s.Link.Background(func(ctx context.Context) error { // a failure is tried again after the pause
+		err := s.Link.Background(func(ctx context.Context) error {
 			_, err := s.Store.EndCanary(ctx, l.config, id)
 			if errors.Is(err, store.ErrCanaryEnded) {
-				return nil
-			}
-			if err == nil {
+				return nil // it was no longer running, and is removed now
+			} else if err == nil {
 				s.Link.Log.Warn("rollcall: Redis went back to a canary that had ended; ended it again", "config", l.config, "canary", id)
 			}
 			return err
 		})
 		if errors.Is(err, store.ErrReadOnly) {
-			return // the mark does no harm, and the next canary replaces it
+			return // it does no harm in Redis, and the next canary replaces it
 		}
 	}
 }
 
-// awaitCanaries returns when each layer has looked at its config's canary.
-func (b *Binding) awaitCanaries(ctx context.Context) error {
+// settle returns when the binding has acted on the states that have arrived, and has
+// tried to read the canaries that they name.
+func (b *Binding) settle(ctx context.Context) error {
 	for _, l := range b.layers {
-		b.mu.Lock()
-		looked := l.canary.looked
-		b.mu.Unlock()
-		if looked == nil {
+		var watch canaryWatch
+		if err := b.do(ctx, func() error { watch = l.watch; return nil }); err != nil {
+			return err
+		}
+		if watch.firstRead == nil {
 			continue
 		}
 		select {
-		case <-looked:
+		case <-watch.firstRead:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

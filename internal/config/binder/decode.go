@@ -15,14 +15,15 @@ import (
 
 // A decoder makes snapshots of one struct type. It does not change once it is made.
 type decoder struct {
-	structType reflect.Type
-	fields     []fields.Field
-	overrides  map[string]override // by key
-	configs    []string            // the layers' names: its own, then the shared ones
-	keyring    *encryption.Keyring // nil in a static binding
+	structType   reflect.Type
+	fields       []fields.Field
+	taggedSecret map[string]bool     // by key
+	overrides    map[string]override // by key
+	configs      []string            // the layers' names: its own, then the shared ones
+	keyring      *encryption.Keyring // nil in a static binding
 }
 
-// A snapshot is what came of one attempt to fill the struct. It does not change.
+// A snapshot is the struct as one set of texts fills it, or why they do not. It does not change.
 type snapshot struct {
 	value   any   // a pointer to the struct; nil if err is set
 	err     error // wraps ErrRejected
@@ -44,13 +45,17 @@ type parsedField struct {
 	err   error
 }
 
-func newDecoder(spec Spec) (*decoder, error) {
+func newDecoder(spec Spec, keyring *encryption.Keyring) (*decoder, error) {
 	list, err := fields.Of(spec.Struct)
 	if err != nil {
 		return nil, errs.Invalid(err)
 	}
-	overrides, err := readOverrides(spec.EnvPrefix, list)
-	return &decoder{structType: spec.Struct, fields: list, overrides: overrides, configs: spec.Configs}, errs.Invalid(err)
+	d := &decoder{structType: spec.Struct, fields: list, taggedSecret: map[string]bool{}, configs: spec.Configs, keyring: keyring}
+	for _, f := range list {
+		d.taggedSecret[f.Key] = f.Secret
+	}
+	d.overrides, err = readOverrides(spec.EnvPrefix, list)
+	return d, errs.Invalid(err)
 }
 
 // sourceOf looks a field up in the environment, the layers in order, and its default.
@@ -59,9 +64,7 @@ func (d *decoder) sourceOf(f *fields.Field, layers []model.Lookup) source {
 		return source{text: o.text}
 	}
 	for i, layer := range layers {
-		if text, isSet := layer(f.Key); isSet && d.configs == nil {
-			return source{text: text}
-		} else if isSet {
+		if text, isSet := layer(f.Key); isSet {
 			return source{text: text, config: d.configs[i]}
 		}
 	}
@@ -70,13 +73,13 @@ func (d *decoder) sourceOf(f *fields.Field, layers []model.Lookup) source {
 
 // decode decrypts and parses only the texts that no known snapshot has. If a known one has
 // equal fields, the result shares its struct, and Validate does not run.
-func (d *decoder) decode(layers []model.Lookup, secret map[string]bool, known []*snapshot) *snapshot {
+func (d *decoder) decode(layers []model.Lookup, isSecret func(key string) bool, known []*snapshot) *snapshot {
 	s := &snapshot{fields: make([]parsedField, len(d.fields))}
 	var faults []string
 	for i := range d.fields {
 		f := &d.fields[i]
 		from := d.sourceOf(f, layers)
-		from.secret = f.Secret || secret[f.Key] || from.isEncrypted()
+		from.secret = isSecret(f.Key) || from.isEncrypted()
 		p := d.parse(i, from, known)
 		if s.fields[i] = p; p.secret {
 			s.secrets = append(s.secrets, p.plain, f.Default)
@@ -115,8 +118,8 @@ func (d *decoder) parse(field int, from source, known []*snapshot) parsedField {
 	return p
 }
 
-// originOf names the place of a value that is not in the binding's own config, where
-// whoever reads an error would look for it.
+// originOf says where a value is from, unless that is the binding's own config, which is
+// where the reader of an error looks first.
 func (d *decoder) originOf(key string, from source) string {
 	if o, overridden := d.overrides[key]; overridden {
 		return ", from the environment variable " + o.variable
@@ -127,26 +130,31 @@ func (d *decoder) originOf(key string, from source) string {
 	return ""
 }
 
-// mentionShared is originOf for an error that any field may have caused.
-func (d *decoder) mentionShared(s *snapshot) (mention string) {
-	for _, config := range d.configs[min(1, len(d.configs)):] {
-		var keys []string
-		for i, f := range s.fields {
-			if f.config == config {
-				keys = append(keys, d.fields[i].Key)
-			}
+// origins is originOf for an error of Validate, which any field may have caused.
+func (d *decoder) origins(s *snapshot) (text string) {
+	var variables []string
+	keysOf := map[string][]string{} // by config
+	for i, f := range d.fields {
+		if o, overridden := d.overrides[f.Key]; overridden {
+			variables = append(variables, o.variable)
 		}
-		if len(keys) > 0 {
-			mention += fmt.Sprintf(", with %.200s from shared config %q", strings.Join(keys, ", "), config)
+		keysOf[s.fields[i].config] = append(keysOf[s.fields[i].config], f.Key)
+	}
+	if slices.Sort(variables); len(variables) > 0 {
+		text = ", with " + strings.Join(variables, ", ") + " from the environment"
+	}
+	for _, config := range d.configs[1:] {
+		if keys := keysOf[config]; len(keys) > 0 {
+			text += fmt.Sprintf(", with %.200s from shared config %q", strings.Join(keys, ", "), config)
 		}
 	}
-	return mention
+	return text
 }
 
 // equals reports whether other is good, and has the same values as s.
 func (s *snapshot) equals(other *snapshot) bool {
 	return other.err == nil && slices.EqualFunc(s.fields, other.fields, func(a, b parsedField) bool {
-		// Equal texts spare a large table the comparison.
+		// The texts come first, since DeepEqual is slow for a large table.
 		return a.plain == b.plain || reflect.DeepEqual(a.value.Interface(), b.value.Interface())
 	})
 }
@@ -159,25 +167,8 @@ func (d *decoder) build(s *snapshot) (any, error) {
 	}
 	if v, ok := pointer.Interface().(interface{ Validate() error }); ok {
 		if err := errs.Contain(v.Validate); err != nil {
-			return nil, rejection(errs.Invalid(fmt.Errorf("in Validate%s%s: %w", d.mentionOverrides(), d.mentionShared(s), err)), s.secrets)
+			return nil, rejection(errs.Invalid(fmt.Errorf("in Validate%s: %w", d.origins(s), err)), s.secrets)
 		}
 	}
 	return pointer.Interface(), nil
 }
-
-// rejection makes err match ErrRejected, and takes secrets out of its text.
-func rejection(err error, secrets []string) error {
-	if clean := fields.Redact(err.Error(), secrets); clean != err.Error() {
-		err = &redactedError{clean, err}
-	}
-	return errs.Mark(errs.ErrRejected, err)
-}
-
-// A redactedError matches what its cause matches, but does not hand it out.
-type redactedError struct {
-	text  string
-	cause error
-}
-
-func (e *redactedError) Error() string        { return e.text }
-func (e *redactedError) Is(target error) bool { return errors.Is(e.cause, target) }

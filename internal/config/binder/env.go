@@ -3,7 +3,6 @@ package binder
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -13,7 +12,7 @@ import (
 // An override is a key's value from the environment.
 type override struct{ variable, text string }
 
-// readOverrides looks up each key's variable, so one that is no key is never read.
+// readOverrides looks up each key's variable. Other variables with the prefix are ignored.
 func readOverrides(prefix string, list []fields.Field) (map[string]override, error) {
 	if prefix == "" {
 		return nil, nil
@@ -38,18 +37,4 @@ func variableRune(r rune) rune {
 		return unicode.ToUpper(r)
 	}
 	return '_'
-}
-
-// mentionOverrides is for an error that any field may have caused. Nobody who
-// looks at the config in Redis would find the cause in the environment.
-func (d *decoder) mentionOverrides() string {
-	var variables []string
-	for _, o := range d.overrides {
-		variables = append(variables, o.variable)
-	}
-	if len(variables) == 0 {
-		return ""
-	}
-	slices.Sort(variables)
-	return ", with " + strings.Join(variables, ", ") + " from the environment"
 }

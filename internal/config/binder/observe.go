@@ -4,48 +4,40 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
 // An observer's fields are guarded by its Binding's mu.
 type observer struct {
-	fn      func(pointer any) error
-	given   any      // the struct of its last call
-	err     error    // of that call
-	inUse   []string // the secrets of its last success, which it may still be using; owned by the running call
-	retry   bool     // call it again if it has failed, even with the same struct
-	busy    bool     // a goroutine is calling fn
-	stopped bool
+	fn    func(pointer any) error
+	given any      // the struct of its last call
+	err   error    // of that call
+	inUse []string // the secrets of its last success, which it may still be using; owned by the running call
+	retry bool     // call it again if it has failed, even with the same struct
+	busy  bool     // a goroutine is calling fn
 }
 
 // Observe calls fn with the current struct and, if that succeeds, with each later
 // one: on another goroutine, one call at a time, skipping to the latest.
 func (b *Binding) Observe(fn func(pointer any) error) (stop func(), err error) {
-	o := &observer{fn: fn, busy: true}
-	stop = func() {
-		b.mu.Lock()
-		o.stopped = true
-		b.observers = slices.DeleteFunc(b.observers, func(other *observer) bool { return other == o })
-		b.notify()
-		b.mu.Unlock()
-		b.reportSoon()
-	}
-
 	b.mu.Lock()
 	if b.closed {
 		b.mu.Unlock()
-		return stop, errClosed
+		return func() {}, errClosed
 	}
 	current := b.current
-	o.given, b.observers = current.value, append(b.observers, o)
+	o := &observer{fn: fn, given: current.value, busy: true}
+	b.observers = append(b.observers, o)
 	b.mu.Unlock()
 
+	stop = func() {
+		b.changeObservers(func() { b.observers = slices.DeleteFunc(b.observers, func(other *observer) bool { return other == o }) })
+	}
 	if err := o.call(current); err != nil {
 		stop()
 		return stop, err
 	}
-	b.finished(o, nil)
+	b.changeObservers(func() { o.busy = false })
 	return stop, nil
 }
 
@@ -57,55 +49,37 @@ func (o *observer) call(s *snapshot) error {
 	return nil
 }
 
-// retryObservers gives those that have failed, or are about to, another call. The caller holds mu.
-func (b *Binding) retryObservers() {
-	for _, o := range b.observers {
-		o.retry = true
-	}
+// changeObservers runs change under mu, and then acts on the observers' new state.
+func (b *Binding) changeObservers(change func()) {
+	b.mu.Lock()
+	change()
+	b.notify()
+	b.mu.Unlock()
+	b.reportSoon()
 }
 
-// notify starts the idle observers that are due, and tells the layers' progress
+// notify starts the idle observers that are due, and settles the layers' progress
 // once all have accepted the struct or one has failed on it. The caller holds mu.
 func (b *Binding) notify() {
 	busy := false
 	for _, o := range b.observers {
 		if due := o.given != b.current.value || o.retry && o.err != nil; due && !o.busy && !b.closed {
-			o.busy = true
-			go b.deliver(o) // not a task: Close does not wait for user code
+			o.given, o.retry, o.busy = b.current.value, false, true
+			go b.deliver(o, b.current, b.layers[0].taken.Revision) // not a task, since Close does not wait for observers
 		}
 		busy = busy || o.busy
 	}
 	if failure := b.observerErr(); failure != nil || !busy {
-		layers := make([]*rollout.Progress, len(b.layers))
-		for i, l := range b.layers {
-			layers[i] = &l.progress
-		}
-		rollout.Observed(layers, failure)
+		observed(b.layers, failure)
 	}
 }
 
-func (b *Binding) deliver(o *observer) {
-	b.mu.Lock()
-	current, own, ended := b.current, b.layers[0], o.stopped || b.closed
-	o.given, o.retry = current.value, false
-	revision := own.progress.Revision()
-	b.mu.Unlock()
-	if ended {
-		return
-	}
-	err := o.call(current)
+func (b *Binding) deliver(o *observer, s *snapshot, revision int64) {
+	err := o.call(s)
 	if err != nil {
-		b.set.Link.Log.Warn("rollcall: an observer failed", "config", own.config, "revision", revision, "error", err)
+		b.set.Link.Log.Warn("rollcall: an observer failed", "config", b.layers[0].config, "revision", revision, "error", err)
 	}
-	b.finished(o, err)
-}
-
-func (b *Binding) finished(o *observer, err error) {
-	b.mu.Lock()
-	o.busy, o.err = false, err
-	b.notify()
-	b.mu.Unlock()
-	b.reportSoon()
+	b.changeObservers(func() { o.busy, o.err = false, err })
 }
 
 // observerErr returns an observer's failure on the current struct. The caller holds mu.

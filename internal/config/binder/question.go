@@ -3,20 +3,18 @@ package binder
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
-	"github.com/rollcall/rollcall/internal/config/rollout"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
 )
 
 const (
-	// maxQuestions bounds the checks that wait for one layer. Those past it go unanswered.
-	maxQuestions = 64
 	// catchUpTimeout is how long an answer waits for the revision that the asker had.
 	catchUpTimeout = 500 * time.Millisecond
 	maxWarnings    = 20
@@ -24,84 +22,73 @@ const (
 
 // hear takes a message from the config's channel for checks. It does not block.
 //
-// An asker repeats its question while any binding is silent, so one that has been
-// answered already is passed over.
+// An asker repeats its question while any binding is silent. A repeat is ignored,
+// unless this binding has failed to answer.
 func (l *layer) hear(message string) {
 	q, ok := store.DecodeQuestion(message)
-	b := l.binding
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !ok || l.answering >= maxQuestions || slices.Contains(l.questions, q.ID) {
+	if !ok || !l.questions.add(strings.Clone(q.ID)) { // a clone, so as not to keep the whole message
 		return
 	}
-	l.answering++
-	l.questions = append(l.questions[max(len(l.questions)+1-maxQuestions, 0):], strings.Clone(q.ID))
-	b.set.Link.Tasks.Go(func() {
-		answered := l.answer(q)
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if l.answering--; !answered {
-			l.questions = slices.DeleteFunc(l.questions, func(id string) bool { return id == q.ID })
+	l.binding.set.Link.Tasks.Go(func() {
+		if l.answer(q) != nil {
+			l.questions.remove(q.ID)
 		}
 	})
 }
 
-// answer reports whether it has sent a verdict. If not, the asker lists this binding as silent.
-func (l *layer) answer(q store.Question) bool {
+// answer sends a verdict. If that fails, the asker lists this binding as silent.
+func (l *layer) answer(q store.Question) error {
 	b := l.binding
 	ctx, cancel := context.WithTimeout(b.life, store.QuestionKept)
 	defer cancel()
 	change, err := b.set.Store.ReadChange(ctx, q)
-	if err != nil {
-		return false
-	}
 	// A check that follows a write at once may overtake it.
-	for began := time.Now(); l.local.State().Revision < q.Revision && time.Since(began) < catchUpTimeout; {
-		if task.Sleep(ctx, 5*time.Millisecond) != nil {
-			return false
-		}
+	for began := time.Now(); err == nil && l.local.State().Revision < q.Revision && time.Since(began) < catchUpTimeout; {
+		err = task.Sleep(ctx, 5*time.Millisecond)
 	}
-	verdict, ok := l.judge(change)
-	return ok && b.set.Store.Answer(ctx, q, verdict) == nil
+	if err != nil {
+		return err
+	}
+	var verdict store.Verdict
+	err = b.do(ctx, func() error {
+		if b.known == nil {
+			return errors.New("the binding has not started")
+		}
+		b.enqueue() // the feed may have that revision, and not have told this binding yet
+		b.catchUp()
+		verdict = l.verdictOn(change)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return b.set.Store.Answer(ctx, q, verdict)
 }
 
-// judge says what the binding would do if change were written to this layer. It
-// reports false if the binding has not started, or has closed.
-func (l *layer) judge(change *model.Change) (store.Verdict, bool) {
-	b := l.binding
-	b.work.Lock()
-	defer b.work.Unlock()
-	if b.known == nil || b.life.Err() != nil {
-		return store.Verdict{}, false
-	}
-	if l.local.State() != l.newest {
-		b.enqueue() // the feed may not have told this binding yet
-	}
-	b.catchUp()
-	offers, secret := b.offers()
-	for _, key := range change.Secrets {
-		secret[key] = true
-	}
+// verdictOn says what the binding would do if change were written to this layer. It runs on the loop.
+func (l *layer) verdictOn(change *model.Change) store.Verdict {
+	b, d := l.binding, l.binding.decoder
 	index := slices.Index(b.layers, l)
+	before := b.newest[index].WithSecrets(change.Secrets)
+	offers, isSecret := b.offers(), d.secretsOf(append(slices.Clip(b.newest), before))
 	o := &offers[index]
-	before := o.newest
-	o.newest, o.fallback = change.Over(before), l.taken.Lookup
-	if o.canary != nil && sharesAKey(*o.canary, change.Effective(before)) {
+	o.newest, o.fallback = change.Over(before.Lookup), l.taken.Lookup
+	if o.canary != nil && sharesAKey(*o.canary, change.Effective(before.Lookup)) {
 		o.canary = nil // the write would end it
 	}
+	result := d.resolve(offers, isSecret, b.known).outcomes[index]
 
-	verdict := store.Verdict{BindingID: b.id, Host: b.host, Process: b.set.ProcessID, Decrypts: true}
-	a := b.decoder.resolve(offers, secret, b.known).answers[index]
-	refusal := cmp.Or(b.decoder.checkRecipients(change, secret), b.decoder.checkSealed(change, l.newest), a.refusal)
-	if refusal != nil && b.set.LanesOnly.Load() {
-		verdict.Warnings = []string{"this process, which serves only lanes, would keep its old values: " + rollout.Brief(refusal)}
-	} else if refusal != nil {
-		verdict.Error = rollout.Brief(refusal)
-	} else if a.canaryRefusal != nil && l.inCanary() {
-		verdict.Warnings = []string{"this process would leave the canary: " + rollout.Brief(a.canaryRefusal)}
+	verdict := store.Verdict{BindingID: b.id, Host: b.set.Labels["host"], Process: b.set.ProcessID, Decrypts: true}
+	switch refusal := cmp.Or(d.checkEncryption(change, before, isSecret), result.refusal); {
+	case refusal != nil && b.set.LanesOnly.Load():
+		verdict.Warnings = []string{"this process, which serves only lanes, would keep its old values: " + brief(refusal)}
+	case refusal != nil:
+		verdict.Error = brief(refusal)
+	case result.canaryRefusal != nil && l.inCanary():
+		verdict.Warnings = []string{"this process would leave the canary: " + brief(result.canaryRefusal)}
 	}
-	verdict.Warnings = append(verdict.Warnings, b.warnings(change, before, offers[:index], secret)...)
-	return verdict, true
+	verdict.Warnings = append(verdict.Warnings, d.warnings(change, offers[:index], before.Lookup, isSecret)...)
+	return verdict
 }
 
 func sharesAKey(a, b model.Change) bool {
@@ -109,16 +96,9 @@ func sharesAKey(a, b model.Change) bool {
 	return slices.ContainsFunc(b.Keys(), func(key string) bool { _, found := slices.BinarySearch(keys, key); return found })
 }
 
-func (l *layer) inCanary() bool {
-	l.binding.mu.Lock()
-	defer l.binding.mu.Unlock()
-	return l.progress.Status(false).InCanary
-}
-
-// warnings names what is probably not meant in a change to a layer. before is that
-// layer's values, and stronger are the layers that override it.
-func (b *Binding) warnings(change *model.Change, before model.Lookup, stronger []offer, secret map[string]bool) (warnings []string) {
-	d := b.decoder
+// warnings names what is probably not meant in a change to a layer. stronger are the
+// layers that override that one, and before is its values.
+func (d *decoder) warnings(change *model.Change, stronger []offer, before model.Lookup, isSecret func(key string) bool) (warnings []string) {
 	for i := range d.fields {
 		f := &d.fields[i]
 		text, isSet := change.Set[f.Key]
@@ -130,14 +110,14 @@ func (b *Binding) warnings(change *model.Change, before model.Lookup, stronger [
 			continue
 		}
 		if at := slices.IndexFunc(stronger, func(o offer) bool { _, sets := o.newest(f.Key); return sets }); at >= 0 {
-			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: config %q overrides it", f.Key, b.layers[at].config))
+			warnings = append(warnings, fmt.Sprintf("key %q has no effect here: config %q overrides it", f.Key, d.configs[at]))
 			continue
 		}
-		// Both are empty if they do not decrypt, which the verdict's error tells.
+		// A text that does not decrypt counts as empty here. The verdict's error tells of it.
 		config := d.configs[len(stronger)]
 		next, _ := d.plainText(f.Key, source{text: text, config: config})
 		current, _ := d.plainText(f.Key, source{text: d.sourceOf(f, []model.Lookup{before}).text, config: config})
-		for _, warning := range f.Warnings(next, current, secret[f.Key] || next != text) {
+		for _, warning := range f.Warnings(next, current, isSecret(f.Key) || next != text) {
 			warnings = append(warnings, fmt.Sprintf("key %q: %.500s", f.Key, warning))
 		}
 	}

@@ -9,12 +9,12 @@ import (
 // An offer is what one layer has for the struct.
 type offer struct {
 	newest   model.Lookup
-	fallback model.Lookup  // the last that were taken; nil if those are the newest, or there are none
+	fallback model.Lookup  // the last texts that were taken; nil if those are the newest, or there are none
 	canary   *model.Change // nil unless this process is a target
 }
 
-// An answer is what became of an offer.
-type answer struct {
+// An outcome is what became of an offer.
+type outcome struct {
 	refusal       error // why the newest texts are not taken
 	canaryRefusal error
 	canaryOnOld   bool // the canary is applied to the fallback, since the newest texts are refused even with it
@@ -22,19 +22,21 @@ type answer struct {
 
 // A resolution is what a struct makes of its layers.
 type resolution struct {
-	answers   []answer
-	stable    *snapshot   // without canaries; if it is bad, there was nothing to fall back on
-	effective *snapshot   // with them
-	attempts  []*snapshot // all that were made on the way
+	outcomes   []outcome
+	effective  *snapshot   // has an error only if there was nothing to fall back on
+	candidates []*snapshot // all that were decoded on the way
 }
 
 // resolve takes as much of the offers as makes a valid struct. It changes nothing,
 // so a check can ask it what a change would do.
-func (d *decoder) resolve(offers []offer, secret map[string]bool, known []*snapshot) resolution {
-	r := resolver{decoder: d, offers: offers, secret: secret, known: known}
-	r.answers = make([]answer, len(offers))
-	r.takeStable()
-	if r.effective = r.stable; r.stable.err == nil {
+func (d *decoder) resolve(offers []offer, isSecret func(key string) bool, known []*snapshot) resolution {
+	r := resolver{offers: offers, resolution: resolution{outcomes: make([]outcome, len(offers))}}
+	r.decode = func(layers []model.Lookup) *snapshot {
+		s := d.decode(layers, isSecret, slices.Concat(known, r.candidates))
+		r.candidates = append(r.candidates, s)
+		return s
+	}
+	if r.takeStable(); r.effective.err == nil {
 		r.takeCanaries()
 	}
 	return r.resolution
@@ -42,60 +44,52 @@ func (d *decoder) resolve(offers []offer, secret map[string]bool, known []*snaps
 
 type resolver struct {
 	resolution
-	decoder *decoder
-	offers  []offer
-	secret  map[string]bool
-	known   []*snapshot
-	layers  []model.Lookup // as taken so far
+	offers []offer
+	decode func(layers []model.Lookup) *snapshot
+	layers []model.Lookup // as taken so far
 }
 
-func (r *resolver) attempt(layers []model.Lookup) *snapshot {
-	s := r.decoder.decode(layers, r.secret, slices.Concat(r.known, r.attempts))
-	r.attempts = append(r.attempts, s)
-	return s
-}
-
-// replace gives one layer other texts, if the struct is valid with them.
-func (r *resolver) replace(layer int, with model.Lookup) *snapshot {
+// replace gives one layer other texts, or returns why the struct is not valid with them.
+func (r *resolver) replace(layer int, with model.Lookup) error {
 	layers := slices.Clone(r.layers)
 	layers[layer] = with
-	s := r.attempt(layers)
+	s := r.decode(layers)
 	if s.err == nil {
-		r.layers = layers
+		r.layers, r.effective = layers, s
 	}
-	return s
+	return s.err
 }
 
 // takeStable takes every layer's newest texts or, if those are not valid together,
 // each that is valid with the others' last good ones. So a bad revision of one
-// layer neither holds up another nor is charged to it.
+// layer neither holds up another nor is blamed on it.
 func (r *resolver) takeStable() {
 	for _, o := range r.offers {
 		r.layers = append(r.layers, o.newest)
 	}
-	if r.stable = r.attempt(r.layers); r.stable.err == nil {
+	if r.effective = r.decode(r.layers); r.effective.err == nil {
 		return
 	}
 	var refused []int
 	for i, o := range r.offers {
 		if o.fallback != nil {
-			r.layers[i], r.answers[i].refusal, refused = o.fallback, r.stable.err, append(refused, i)
+			r.layers[i], r.outcomes[i].refusal, refused = o.fallback, r.effective.err, append(refused, i)
 		}
 	}
 	if len(refused) == 0 {
 		return
 	}
 	// Try each refused layer's newest texts by itself. Taking one may make another valid, so
-	// repeat until none is taken. If only one layer has changed, that was the first attempt.
+	// repeat until none is taken. If only one layer has changed, it has been tried already.
 	for again := len(refused) > 1; again; {
 		before := len(refused)
 		refused = slices.DeleteFunc(refused, func(i int) bool {
-			r.answers[i].refusal = r.replace(i, r.offers[i].newest).err
-			return r.answers[i].refusal == nil
+			r.outcomes[i].refusal = r.replace(i, r.offers[i].newest)
+			return r.outcomes[i].refusal == nil
 		})
 		again = len(refused) < before
 	}
-	r.stable = r.attempt(r.layers)
+	r.effective = r.decode(r.layers)
 }
 
 func (r *resolver) takeCanaries() {
@@ -103,13 +97,11 @@ func (r *resolver) takeCanaries() {
 		if o.canary == nil {
 			continue
 		}
-		a, s := &r.answers[i], r.replace(i, o.canary.Over(o.newest))
-		if s.err != nil && a.refusal != nil {
-			s = r.replace(i, o.canary.Over(o.fallback))
-			a.canaryOnOld = s.err == nil
-		}
-		if a.canaryRefusal = s.err; s.err == nil {
-			r.effective = s
+		result := &r.outcomes[i]
+		result.canaryRefusal = r.replace(i, o.canary.Over(o.newest))
+		if result.canaryRefusal != nil && result.refusal != nil {
+			result.canaryRefusal = r.replace(i, o.canary.Over(o.fallback))
+			result.canaryOnOld = result.canaryRefusal == nil
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (o offer) trying(canary string) offer {
 	return o
 }
 
-func (a answer) String() string {
+func (a outcome) String() string {
 	var words []string
 	if a.refusal != nil {
 		words = append(words, "refused")
@@ -60,12 +60,12 @@ func (a answer) String() string {
 }
 
 func TestResolvingLayers(t *testing.T) {
-	d, err := newDecoder(Spec{Struct: reflect.TypeFor[span](), Configs: []string{"own", "shared"}})
+	d, err := newDecoder(Spec{Struct: reflect.TypeFor[span](), Configs: []string{"own", "shared"}}, nil)
 	require.NoError(t, err)
 	for name, c := range map[string]struct {
-		own, shared             offer
-		want                    *span // nil for no valid struct
-		ownAnswer, sharedAnswer string
+		own, shared               offer
+		want                      *span // nil for no valid struct
+		ownOutcome, sharedOutcome string
 	}{
 		"defaults":                              {has(""), has(""), &span{0, 10}, "", ""},
 		"the stronger layer wins":               {has("min=1"), has("min=2 max=3"), &span{1, 3}, "", ""},
@@ -84,9 +84,9 @@ func TestResolvingLayers(t *testing.T) {
 		"a canary over the last good revision":  {moves("min=1", "min=x").trying("max=6"), has(""), &span{1, 6}, "refused, canary on old", ""},
 		"two canaries at odds":                  {has("").trying("max=4"), has("").trying("min=5"), &span{0, 4}, "", "canary refused"},
 	} {
-		r := d.resolve([]offer{c.own, c.shared}, nil, nil)
+		r := d.resolve([]offer{c.own, c.shared}, d.secretsOf(nil), nil)
 		got, _ := r.effective.value.(*span)
 		assert.Equal(t, c.want, got, name)
-		assert.Equal(t, []string{c.ownAnswer, c.sharedAnswer}, []string{r.answers[0].String(), r.answers[1].String()}, name)
+		assert.Equal(t, []string{c.ownOutcome, c.sharedOutcome}, []string{r.outcomes[0].String(), r.outcomes[1].String()}, name)
 	}
 }

@@ -20,8 +20,8 @@ func (d *decoder) declarations() []model.Declaration {
 
 // declarationsIn returns what the struct asks of one of its configs, which depends
 // on what the others and the environment set. configs are the states in effect, its
-// own first. newest are the latest states: a key that one of them marks is secret even
-// if the binding has rejected that revision.
+// own first. newest are the latest states: a key that another layer marks as secret is
+// secret in this one too, even if the binding has rejected that revision.
 func (d *decoder) declarationsIn(configs, newest []*model.Config, layer int) []model.Declaration {
 	keys := d.declarations()
 	stronger, weaker := configs[:layer], configs[layer+1:]

@@ -2,79 +2,58 @@ package binder
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
-	"github.com/rollcall/rollcall/internal/config/rollout"
 )
 
-// refresh acts on the layers' newest states and canaries. The caller holds work.
+// All in this file runs on the binding's loop.
+
+// refresh acts on the layers' newest states and canaries.
 func (b *Binding) refresh() {
 	if b.life.Err() != nil {
 		return
 	}
-	b.mu.Lock()
-	for _, l := range b.layers {
-		l.followCanary(l.newest)
-	}
-	b.mu.Unlock()
-	if started := b.known != nil; started {
-		_ = b.apply() // it has the last good values to fall back on
-	}
-}
-
-// newestStates returns that of each layer. The caller holds work.
-func (b *Binding) newestStates() []*model.Config {
-	states := make([]*model.Config, len(b.layers))
 	for i, l := range b.layers {
-		states[i] = l.newest
+		l.followCanary(b.newest[i])
 	}
-	return states
+	if started := b.known != nil; started {
+		_ = b.apply() // it cannot fail, since it has the last good values to fall back on
+	}
 }
 
-// offers returns what the layers have, and the keys that any of them marks as
-// secret. The caller holds work.
-func (b *Binding) offers() (offers []offer, secret map[string]bool) {
-	secret = map[string]bool{}
-	for _, l := range b.layers {
-		o := offer{newest: l.newest.Lookup}
-		if l.taken != nil && l.taken != l.newest {
-			o.fallback = l.taken.Lookup
+func (b *Binding) offers() []offer {
+	offers := make([]offer, len(b.layers))
+	for i, l := range b.layers {
+		offers[i].newest = b.newest[i].Lookup
+		if l.taken != nil && l.taken != b.newest[i] {
+			offers[i].fallback = l.taken.Lookup
 		}
-		if l.canaryChange != nil {
-			o.canary = l.canaryChange.Change
-		}
-		offers = append(offers, o)
-		for _, f := range b.decoder.fields {
-			if l.newest.IsSecret(f.Key) {
-				secret[f.Key] = true
-			}
+		if l.canary != nil {
+			offers[i].canary = l.canary.Change
 		}
 	}
-	return offers, secret
+	return offers
 }
+
+// keyRetryInterval is the longest that a private key which is added to the file goes unnoticed.
+const keyRetryInterval = 2 * time.Second
 
 // apply puts into effect what it can of the layers' newest states. It fails only
-// if there is no valid struct at all. The caller holds work.
+// if there is no valid struct at all.
 func (b *Binding) apply() error {
-	offers, secret := b.offers()
-	r := b.decoder.resolve(offers, secret, b.known)
-	if r.stable.err != nil {
-		return r.stable.err
+	r := b.decoder.resolve(b.offers(), b.decoder.secretsOf(b.newest), b.known)
+	if r.effective.err != nil {
+		return r.effective.err
 	}
-	b.known = append([]*snapshot{r.effective}, r.attempts...)
-	b.retryForKey(r)
-
-	taken := make([]*model.Config, len(b.layers))
-	for i, l := range b.layers {
-		if r.answers[i].refusal == nil {
-			l.taken = l.newest
-		}
-		taken[i] = l.taken
+	b.known, b.keyRetry = append([]*snapshot{r.effective}, r.candidates...), nil
+	if slices.ContainsFunc(r.candidates, (*snapshot).lacksKey) {
+		b.keyRetry = time.After(min(b.set.Link.RefreshInterval, keyRetryInterval))
 	}
-	for i, news := range b.commit(r, taken) {
+	for i, before := range b.commit(r) {
 		l := b.layers[i]
-		l.logRefusals(news)
-		if r.answers[i].refusal == nil {
+		l.logRefusals(before)
+		if l.refusal == nil {
 			l.local.Accept(l.taken.WithSecrets(l.schema.SecretKeys()))
 		}
 	}
@@ -82,8 +61,9 @@ func (b *Binding) apply() error {
 	return nil
 }
 
-// commit publishes a resolution. It returns, for each layer, the refusals that have not been logged yet.
-func (b *Binding) commit(r resolution, taken []*model.Config) []answer {
+// commit publishes a resolution, and returns the views that the layers had before it.
+// In a closed binding it does nothing.
+func (b *Binding) commit(r resolution) (before []view) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -97,50 +77,38 @@ func (b *Binding) commit(r resolution, taken []*model.Config) []answer {
 	b.current = r.effective
 	b.publish(b.current.value)
 
-	states := b.newestStates()
-	news := make([]answer, len(b.layers))
+	var taken []*model.Config
 	for i, l := range b.layers {
-		a, newest := r.answers[i], positionOf(l.newest)
-		retry = retry || newest.Tag != l.progress.Seen().Tag
-		if a.refusal == nil || first {
-			newlyTaken := l.progress.Seen().Tag != newest.Tag || l.progress.Refusal() != nil
-			l.progress.Take(positionOf(l.taken), changed && newlyTaken)
+		now := view{seen: b.newest[i], taken: b.newest[i], outcome: r.outcomes[i]}
+		if now.refusal != nil {
+			now.taken = l.taken
 		}
-		if a.refusal != nil && l.progress.Refuse(newest, a.refusal) {
-			news[i].refusal = a.refusal
+		if l.canary != nil {
+			now.canaryID = l.canary.ID
 		}
-
-		var canary rollout.Canary
-		if l.canaryChange != nil {
-			canary = rollout.Canary{ID: l.canaryChange.ID, Taken: a.canaryRefusal == nil, Refusal: a.canaryRefusal}
-		}
-		if l.canaryOnOld = a.canaryOnOld; l.progress.SetCanary(canary, changed) {
-			news[i].canaryRefusal = a.canaryRefusal
-		}
-		if keys := b.decoder.declarationsIn(taken, states, i); !slices.Equal(keys, l.schema.Keys) {
+		before, taken, retry = append(before, l.view), append(taken, now.taken), retry || now.isNewSince(l.view)
+		l.advance(now, changed)
+	}
+	for i, l := range b.layers {
+		if keys := b.decoder.declarationsIn(taken, b.newest, i); !slices.Equal(keys, l.schema.Keys) {
 			l.schema = model.NewSchema(keys)
 		}
 	}
-	if retry {
-		b.retryObservers()
+	for _, o := range b.observers {
+		o.retry = o.retry || retry
 	}
 	b.notify()
-	return news
+	return before
 }
 
-func positionOf(c *model.Config) rollout.Position {
-	return rollout.Position{Revision: c.Revision, Epoch: c.Version.Epoch, Tag: c.Tag}
-}
-
-func (l *layer) logRefusals(news answer) {
+// logRefusals logs those that are new since an earlier view.
+func (l *layer) logRefusals(before view) {
 	s := l.binding.set
-	if news.refusal != nil {
+	if l.refusal != nil && (before.refusal == nil || l.isNewSince(before)) {
 		s.Rejected.Add(1)
-		s.Link.Log.Warn("rollcall: rejected a revision; the last good one stays",
-			"config", l.config, "revision", l.newest.Revision, "error", news.refusal)
+		s.Link.Log.Warn("rollcall: rejected a revision; the last good one stays", "config", l.config, "revision", l.seen.Revision, "error", l.refusal)
 	}
-	if news.canaryRefusal != nil {
-		s.Link.Log.Warn("rollcall: rejected a canary; the stable values stay",
-			"config", l.config, "canary", l.canaryChange.ID, "error", news.canaryRefusal)
+	if l.canaryRefusal != nil && (before.canaryRefusal == nil || l.canaryID != before.canaryID) {
+		s.Link.Log.Warn("rollcall: rejected a canary; the stable values stay", "config", l.config, "canary", l.canaryID, "error", l.canaryRefusal)
 	}
 }

@@ -1,3 +1,6 @@
+// Package rollout is the writer's side of a change that spreads over a fleet: which
+// processes a canary goes to, what the bindings say of a change, and when a wait for
+// them is over. The rules are plain values without I/O, which a [Driver] feeds from Redis.
 package rollout
 
 import (
