@@ -71,11 +71,26 @@ type configView struct {
 
 	Rollout  configRow
 	Current  int // processes that have Revision
-	Statuses excerpt[rollcall.BindingStatus]
+	Statuses excerpt[statusRow]
 	Canary   *ops.Canary
 	Changes  excerpt[difference] // of Canary
 
 	Draft *draft // nil if none is open, and in a stream
+}
+
+// A statusRow has what tells a binding's process from others on the same host.
+type statusRow struct {
+	rollcall.BindingStatus
+	Serves map[string][]string // as in ops.Process
+}
+
+func statusRows(statuses []rollcall.BindingStatus, processes []ops.Process) []statusRow {
+	serves := servedByProcess(processes)
+	rows := make([]statusRow, len(statuses))
+	for i, status := range statuses {
+		rows[i] = statusRow{status, serves[status.Process]}
+	}
+	return rows
 }
 
 type keyRow struct {
@@ -124,7 +139,8 @@ func configPage(v *visit) (any, error) {
 	byConcern := func(a, b rollcall.BindingStatus) int {
 		return concern(b, config.Revision) - concern(a, config.Revision)
 	}
-	view.Statuses = first(statusesShown, slices.SortedStableFunc(slices.Values(r.Statuses), byConcern))
+	processes, _ := look(v, &v.processes, "") // without them, a row still has its host and its ID
+	view.Statuses = first(statusesShown, statusRows(slices.SortedStableFunc(slices.Values(r.Statuses), byConcern), processes))
 	if !v.streaming {
 		back := link("config", "name", name)
 		if view.IsNew {

@@ -40,6 +40,25 @@ func TestAnInstanceAndItsProcessLeadToEachOther(t *testing.T) {
 	assert.NotContains(t, s.get("/service?name=pay&q=host-b").text(), "host-a")
 }
 
+func TestAConfigsProcessesOnOneHostAreToldApartAndLinked(t *testing.T) {
+	s := newSite(t)
+	for _, id := range []string{"pay-1", "pay-2"} {
+		p := s.process("shared-host")
+		p.Add("pay", id)
+		testbed.Bind[settings](p, "shop")
+	}
+	s.shows("/config?name=shop", "serves pay as pay-1")
+	page := s.shows("/config?name=shop", "serves pay as pay-2")
+
+	rows := regexp.MustCompile(`(?s)<li id="binding:.*?</li>`).FindAllString(page.body, -1)
+	require.Len(t, rows, 2)
+	instances := regexp.MustCompile(`pay-\d`)
+	for _, row := range rows {
+		process := s.follow(answer{body: row}, "shared-host")
+		assert.Equal(t, instances.FindAllString(textOf(row), -1), instances.FindAllString(process.text(), -1))
+	}
+}
+
 func TestTheLinksToCallersListExactlyThose(t *testing.T) {
 	s := newSite(t)
 	s.process("server-host").Add("pay", "pay-1")

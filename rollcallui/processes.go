@@ -71,3 +71,12 @@ func addrOf(sorted []rollcall.Instance, id string) string {
 	}
 	return ""
 }
+
+// servedByProcess returns each process's Serves, by the process's ID.
+func servedByProcess(processes []ops.Process) map[string]map[string][]string {
+	serves := map[string]map[string][]string{}
+	for _, p := range processes {
+		serves[p.ID] = p.Serves
+	}
+	return serves
+}

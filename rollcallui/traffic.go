@@ -68,10 +68,7 @@ func (v *visit) trafficOf(service string, processes []ops.Process) trafficView {
 	}
 	t := trafficView{Traffic: ops.TrafficOf(service, trafficWindow, log.last, nil, processes), IsCounted: true, Plot: plotOf(log.samples)}
 	slices.SortStableFunc(t.Callers, func(a, b ops.Rate) int { return cmp.Compare(b.Failures, a.Failures) })
-	serves := map[string]map[string][]string{}
-	for _, p := range processes {
-		serves[p.ID] = p.Serves
-	}
+	serves := servedByProcess(processes)
 	for _, rate := range t.Callers {
 		t.ByCaller.Shown = append(t.ByCaller.Shown, callerRow{rate, slices.Sorted(maps.Keys(serves[rate.ID]))})
 	}

@@ -2,9 +2,12 @@ package rollcallui_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,6 +34,27 @@ func TestAServiceThatFailsEveryCallShowsOnTheOverviewTheMapAndItsPage(t *testing
 	assert.Regexp(t, `Most calls fail, for 1 of 1 caller.* calls/s 100% failed .*pay-1 .* 100% .* orders-host of orders [\d.,]+ 100% `, textOf(page))
 	assert.Regexp(t, `class="calls" d="M120.0 100v-100.*class="failures" d="M120.0 100v-100`, page)
 	assert.Contains(t, s.open("/service?name=stock")("Calls by caller"), `class="failures" d=""`)
+}
+
+func TestASoleInstanceThatHangsShowsOnTheOverview(t *testing.T) {
+	s := newSite(t)
+	hanging := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	t.Cleanup(hanging.Close)
+	s.process("pay-host").Must(rollcall.Instance{Service: "pay", Addr: hanging.Listener.Addr().String()})
+	caller := s.process("orders-host")
+	caller.Sees("pay", hanging.Listener.Addr().String())
+	client := &http.Client{Transport: caller.Transport(nil), Timeout: 50 * time.Millisecond}
+	testbed.StartLoad(t, 8, func() error {
+		resp, err := client.Get("http://pay/")
+		if err == nil {
+			err = resp.Body.Close()
+		}
+		return err
+	})
+
+	overview := s.shows("/", "pay fails most of the recent calls of 1 of 1 caller")
+	assert.NotContains(t, overview.text(), "all well")
+	assert.Contains(t, overview.body, `class="arrow bad"`)
 }
 
 func TestEveryFindingCanBeReachedWorstFirst(t *testing.T) {
