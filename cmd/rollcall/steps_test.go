@@ -192,3 +192,25 @@ func TestStepsWaitOutAnOutageAtAStepsEnd(t *testing.T) {
 		})
 	}
 }
+
+func TestTimeInWhichNoCallerAnswersIsNoBakeTime(t *testing.T) {
+	sh, s := slowShell(t)
+	_, breaks := servingFleet(t, s)
+	caller := testbed.Join(t, s, testbed.Steady)
+	caller.Link.DropMessages() // it stays listed, and hears no question
+	testbed.StartLoad(t, 1, func() error {
+		inst, done, err := caller.Begin(context.Background(), "web")
+		done(breaks(inst))
+		return err
+	})
+	sh.prints(`"failing"`, "callers", "web", "--json")
+
+	args := []string{"config", "set", "app", "limit=20", "--steps", "100%", "--bake", "0s"}
+	sh.timesOut("no caller of web says how its calls go\naborted the canary", args...)
+	sh.untouched()
+
+	steps := sh.start(args...)
+	steps.notes("no caller of web says how its calls go")
+	caller.Link.Restore()
+	steps.ends(0, "wrote revision 1")
+}

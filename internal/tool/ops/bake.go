@@ -36,7 +36,7 @@ var errUntried = errors.New("every instance that has the change has been aside s
 
 // bake returns nil once the tried instances have done no worse than the others for the
 // length of a bake, and have had enough calls. The error is ErrRejected if they do worse.
-// Time in which no harm could show, as while Redis does not answer, does not count.
+// Time in which no harm could show, as while Redis or the callers do not answer, does not count.
 func (b baker) bake(ctx context.Context) (j Judgment, err error) {
 	b.judges.beginStep()
 	var s scene
@@ -53,13 +53,14 @@ func (b baker) bake(ctx context.Context) (j Judgment, err error) {
 			if err != nil {
 				return err
 			}
+			asked := s
 			switch s, j = now, b.judges.add(now, counted); {
 			case len(j.worse) > 0:
 				return rejection("the instances that have the change do worse", j.worse)
 			case j.untried: // as when the change is the mended form of one that was just withdrawn
 				return errUntried
 			}
-			return nil
+			return asked.unheard(counted)
 		})
 	}
 	for left := max(b.steps.Bake, shortestWindow); left > 0; left -= longestWindow {

@@ -48,6 +48,17 @@ func (o Operator) countCalls(ctx context.Context, s scene, window time.Duration)
 	return counted, cmp.Or(interrupted, cmp.Or(failures...))
 }
 
+// unheard returns an error if a service has callers that can report their calls, and none of them
+// has. Callers of the second release never do, so a rollout does not wait for them.
+func (s scene) unheard(counted map[string]rollcall.Traffic) error {
+	for _, service := range slices.Sorted(maps.Keys(s.tried)) {
+		if len(counted[service].Callers) == 0 && slices.ContainsFunc(Callers(s.processes, service), Process.Reports) {
+			return fmt.Errorf("no caller of %s says how its calls go", service)
+		}
+	}
+	return nil
+}
+
 // A Judgment is what the calls of one step have shown.
 type Judgment struct {
 	Calls uint64   `json:"calls"` // to the tried instances

@@ -158,13 +158,13 @@ func (r *release) climb(ctx context.Context) (judgments []Judgment, err error) {
 		return nil, err
 	}
 	var progress Progress
-	count := func() (err error) { _, progress, err = r.survey(ctx, true); return err }
+	count := func() (err error) { _, progress, err = r.observe(ctx, true); return err }
 	if err := r.patiently(ctx, count); err != nil {
 		return nil, err
 	}
 	err = r.patiently(ctx, func() (err error) {
 		r.judges, err = r.operator.baseline(ctx, r.steps.Bake, func(ctx context.Context) (scene, error) {
-			s, _, err := r.survey(ctx, false)
+			s, _, err := r.observe(ctx, false)
 			return s, err
 		})
 		return err
@@ -193,13 +193,13 @@ func (r *release) climb(ctx context.Context) (judgments []Judgment, err error) {
 }
 
 func (r *release) lookAtStep(ctx context.Context) (scene, error) {
-	s, _, err := r.survey(ctx, true)
+	s, _, err := r.observe(ctx, true)
 	return s, err
 }
 
-// survey returns the scene, in which the build's instances count as tried if trying, and how
+// observe returns the scene, in which the build's instances count as tried if trying, and how
 // many of the serving instances are the build's. It fails while none is.
-func (r *release) survey(ctx context.Context, trying bool) (s scene, p Progress, err error) {
+func (r *release) observe(ctx context.Context, trying bool) (s scene, p Progress, err error) {
 	if _, err := r.read(ctx); err != nil {
 		return s, p, err
 	}
