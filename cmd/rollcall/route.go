@@ -92,7 +92,11 @@ func (s *session) showRoute(ctx context.Context, service string) error {
 		rows = append(rows, nil, []string{"SIDE", "INSTANCES", "ASKED", "GETS"})
 	}
 	for _, side := range r.Sides {
-		rows = append(rows, []string{side.Name(), strconv.Itoa(side.Instances), fmt.Sprint(side.Asked, "%"), fmt.Sprint(side.Gets, "%")})
+		instances := strconv.Itoa(side.Instances)
+		if side.Aside > 0 {
+			instances += fmt.Sprintf(" (%d set aside)", side.Aside)
+		}
+		rows = append(rows, []string{side.Name(), instances, fmt.Sprint(side.Asked, "%"), fmt.Sprint(side.Gets, "%")})
 	}
 	if len(r.Lanes) > 0 {
 		rows = append(rows, nil, []string{"LANE", "INSTANCES"})

@@ -50,6 +50,23 @@ func TestRouteSetsAndShowsWhatEachSideReallyGets(t *testing.T) {
 	sh.fails(0, `did you mean "pay"?`, "route", "pya", "retries=1")
 }
 
+func TestRouteCountsAnInstanceThatIsSetAside(t *testing.T) {
+	sh, n := routedFleet(t)
+	n.Set(rollcall.RoutesConfig, "pay.split", "version=v1 10%")
+	redistest.Until(t, "the only instance of v1 is called", func() bool {
+		inst, done, err := n.Begin(t.Context(), "pay")
+		if inst.ID == "0" {
+			err = rollcall.ErrUnreachable
+		}
+		done(err)
+		return inst.ID == "0"
+	})
+	sh.prints("unreachable", "instances", "pay")
+	r := sh.fails(0, "but callers have set aside every such instance", "route", "pay")
+	assert.Contains(t, inOneLine(r.stdout), "version=v1 1 (1 set aside) 10% 0% the others 9 90% 100%")
+	assert.Contains(t, sh.ok("route", "pay", "--json"), `"instances":1,"aside":1}`)
+}
+
 func TestRouteRefusesAMistakeAndWritesNothing(t *testing.T) {
 	sh, _ := routedFleet(t)
 	sh.fails(exitFailure, `did you mean "timeout"?`, "route", "pay", "retries=1", "timout=2s")

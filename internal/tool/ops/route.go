@@ -35,10 +35,11 @@ type RouteSetting struct {
 
 // A Side is the instances that one entry of a split matches.
 type Side struct {
-	Match     string  `json:"match"`     // such as "version=v2"; empty for those that match no entry
-	Asked     float64 `json:"asked"`     // percent
-	Gets      float64 `json:"gets"`      // percent, of the calls of callers that follow routes
-	Instances int     `json:"instances"` // that serve: they do not drain, and most callers have not set them aside
+	Match     string  `json:"match"`           // such as "version=v2"; empty for those that match no entry
+	Asked     float64 `json:"asked"`           // percent
+	Gets      float64 `json:"gets"`            // percent, of the calls of callers that follow routes
+	Instances int     `json:"instances"`       // but for draining ones and those of lanes
+	Aside     int     `json:"aside,omitempty"` // how many of those most callers have set aside
 }
 
 // Name is for a person.
@@ -142,12 +143,12 @@ func describeRoute(service string, table *route.Table, instances []rollcall.Inst
 	if len(r.Lanes) > 0 && !settings.Lanes {
 		r.problem("it has instances in lanes, which get no calls without lanes=on")
 	}
-	serving := servingOf(instances, callers)
+	serving, aside := byHealth(instances, callers)
 	if settings.Split != nil {
-		r.describeSplit(settings.Split, serving)
+		r.describeSplit(settings.Split, serving, aside)
 	}
 	if settings.Near != "" {
-		r.checkNear(settings.Near, serving, callers)
+		r.checkNear(settings.Near, inUse(serving, aside), callers)
 	}
 	if len(r.Ignoring) > 0 && slices.ContainsFunc(r.Settings, func(s RouteSetting) bool { return s.Value != route.Off }) {
 		r.problem("%d of its %d callers ignore routes, such as %s", len(r.Ignoring), len(callers), r.Ignoring[0])
@@ -172,16 +173,14 @@ func ignoringRoutes(callers []store.Process) (names []string) {
 	return names
 }
 
-// servingOf returns the ordinary instances that most callers use. Like a caller,
-// it falls back on those that are set aside if there is no other.
-func servingOf(instances []rollcall.Instance, callers []store.Process) []route.Instance {
+// byHealth divides the ordinary instances that do not drain by whether most callers have set them aside.
+func byHealth(instances []rollcall.Instance, callers []store.Process) (serving, aside []route.Instance) {
 	complaints := map[instanceName]int{}
 	for _, p := range callers {
 		for _, aside := range p.Aside {
 			complaints[instanceName{aside.Service, aside.ID}]++
 		}
 	}
-	var serving, aside []route.Instance
 	for _, inst := range instances {
 		switch one := (route.Instance{Weight: inst.Weight, Metadata: inst.Metadata}); {
 		case inst.Draining || inst.Lane != "":
@@ -191,17 +190,24 @@ func servingOf(instances []rollcall.Instance, callers []store.Process) []route.I
 			serving = append(serving, one)
 		}
 	}
+	return serving, aside
+}
+
+// inUse returns the instances that get calls. A caller falls back on those that are aside if there is no other.
+func inUse(serving, aside []route.Instance) []route.Instance {
 	if len(serving) == 0 {
 		return aside
 	}
 	return serving
 }
 
-func (r *Route) describeSplit(split route.Split, serving []route.Instance) {
-	for i, group := range split.Sides(serving) {
+func (r *Route) describeSplit(split route.Split, serving, aside []route.Instance) {
+	listedBySide, asideBySide := split.Sides(slices.Concat(serving, aside)), split.Sides(aside)
+	for i, group := range split.Sides(inUse(serving, aside)) {
 		side := Side{
-			Asked: float64(split.Share(i)) / float64(route.Percent), Instances: len(group.Members),
-			Gets: math.Round(group.Share*float64(route.All)) / float64(route.Percent),
+			Instances: len(listedBySide[i].Members), Aside: len(asideBySide[i].Members),
+			Asked: float64(split.Share(i)) / float64(route.Percent),
+			Gets:  math.Round(group.Share*float64(route.All)) / float64(route.Percent),
 		}
 		if i < len(split) {
 			side.Match = split[i].Match.String()
@@ -210,6 +216,8 @@ func (r *Route) describeSplit(split route.Split, serving []route.Instance) {
 		switch {
 		case side.Asked > 0 && side.Instances == 0:
 			r.problem("the split gives %v%% to %s, but no such instance serves", side.Asked, side.Name())
+		case side.Asked > 0 && len(group.Members) == 0:
+			r.problem("the split gives %v%% to %s, but callers have set aside every such instance", side.Asked, side.Name())
 		case side.Gets < side.Asked:
 			r.problem("the split gives %v%% to %s, but they get %v%%, which is %d times their share by weight",
 				side.Asked, side.Name(), side.Gets, route.MaxOverload)
