@@ -39,10 +39,10 @@ func (c *Config) Check(ctx context.Context, change Change) ([]Verdict, error) {
 	if err != nil {
 		return nil, c.wrap(err)
 	}
-	ballots, err := c.driver().Ask(ctx, &asked)
+	answers, err := c.driver().Ask(ctx, &asked)
 	var verdicts []Verdict
-	for _, b := range ballots {
-		verdicts = append(verdicts, Verdict{BindingID: b.BindingID, Host: b.Host, Answered: b.Answered, Error: b.Error, Warnings: b.Warnings})
+	for _, v := range answers {
+		verdicts = append(verdicts, Verdict(v))
 	}
 	return verdicts, c.wrap(err)
 }

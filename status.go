@@ -33,11 +33,7 @@ func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 	if err := c.check(); err != nil {
 		return nil, c.wrap(err)
 	}
-	if c.name == RoutesConfig {
-		statuses, err := c.c.callerStatuses(ctx)
-		return statuses, c.wrap(err)
-	}
-	fleet, err := c.c.store.ReadFleet(ctx, c.name)
+	fleet, err := c.driver().ReadFleet(ctx, true)
 	var statuses []BindingStatus
 	for _, s := range fleet.Statuses {
 		if s.Running(fleet.Now) {
@@ -58,9 +54,6 @@ func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 func (c *Config) Wait(ctx context.Context, revision int64) error {
 	if err := c.check(); err != nil {
 		return c.wrap(err)
-	}
-	if c.name == RoutesConfig {
-		return c.wrap(c.c.awaitCallers(ctx, revision))
 	}
 	return c.wrap(c.driver().AwaitRevision(ctx, revision))
 }

@@ -8,9 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/config/encryption"
 	"github.com/rollcall/rollcall/internal/config/model"
-	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/task"
 )
 
 const (
@@ -25,19 +23,14 @@ const (
 // A binding that is silent may be dead. But it may also be alive and not yet subscribed
 // again, as every one is just after Redis has restarted. So Ask repeats the question
 // for as long as a silent binding may need to return.
-func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error) {
+func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Verdict, error) {
 	fleet, err := d.Store.ReadFleet(ctx, d.Config)
 	if err != nil {
 		return nil, err
 	}
 	q := &store.Question{ID: store.NewToken(), Revision: fleet.Revision}
-	verdicts, arrived := NewVerdicts(fleet, encryption.RecipientsIn(*change) != nil), task.NewSignal()
-	stop := d.Hub.Listen(d.Store.VerdictChannel(q.ID), func(message string) {
-		if verdict, ok := store.DecodeVerdict(message); ok && verdicts.Add(verdict) {
-			arrived.Raise()
-		}
-	})
-	defer stop()
+	verdicts := newVerdicts(fleet, encryption.RecipientsIn(*change) != nil)
+	defer d.Hub.Listen(d.Store.VerdictChannel(q.ID), verdicts.hear)()
 	if err := d.join(ctx); err != nil {
 		return nil, fmt.Errorf("cannot listen for the processes' answers: %w", err)
 	}
@@ -49,38 +42,24 @@ func (d Driver) Ask(ctx context.Context, change *model.Change) ([]Ballot, error)
 	defer d.Store.Withdraw(ctx, q)
 	patience := answerTimeout * time.Duration(1+change.Bytes()>>20)
 	began, lastAnswer := time.Now(), time.Now()
-	for pause := patience / 4; !verdicts.Complete(listeners); {
-		answered, err := d.awaitSignal(ctx, arrived, pause)
-		switch {
-		case answered:
-			lastAnswer = time.Now()
-		case err != nil:
-		case time.Since(lastAnswer) >= patience && time.Since(began) >= verdicts.ReturnTime():
-			_ = d.Store.ForgetStatuses(ctx, d.Config, verdicts.Gone()) // only spares the next check the time
-			return verdicts.Result()
-		default:
-			listeners, err = d.Store.Ask(ctx, d.Config, q, change)
-			pause = patience / 2
-		}
+	for pause := patience / 4; !verdicts.complete(listeners); {
+		answered, err := d.Link.Await(ctx, verdicts.arrived, pause)
 		if err != nil {
 			return nil, err
+		} else if answered {
+			lastAnswer = time.Now()
+			continue
 		}
+		if silent, returnTime := verdicts.silent(); time.Since(lastAnswer) >= patience && time.Since(began) >= returnTime {
+			_ = d.Store.ForgetStatuses(ctx, d.Config, silent) // those that have lapsed, so that the next check need not wait for them
+			break
+		}
+		if listeners, err = d.Store.Ask(ctx, d.Config, q, change); err != nil {
+			return nil, err
+		}
+		pause = patience / 2
 	}
-	return verdicts.Result()
-}
-
-// awaitSignal reports whether signal was raised in time.
-func (d Driver) awaitSignal(ctx context.Context, signal task.Signal, timeout time.Duration) (bool, error) {
-	select {
-	case <-signal:
-		return true, nil
-	case <-time.After(timeout):
-		return false, nil
-	case <-d.Link.Life.Done():
-		return false, errs.ErrClientClosed
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
+	return verdicts.result()
 }
 
 // join returns nil once the client listens on its channels. Without that, every

@@ -10,11 +10,12 @@ import (
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/feed"
 	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/reserved"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A Driver is the operator's side of one config: it asks the bindings, and waits for them.
+// A Driver is the writer's side of one config: it asks the bindings, and waits for them.
 type Driver struct {
 	Link   *link.Link
 	Store  *store.Store
@@ -44,11 +45,11 @@ func (d Driver) await(ctx context.Context, w *Wait, poll func() (known bool, err
 			outage, lastRead = nil, time.Now()
 		case polls == 1 || errors.Is(err, store.ErrCanaryEnded):
 			return err
-		case ctx.Err() == nil || time.Since(lastRead) > longestGap: // else ctx has only cut this poll short
+		case ctx.Err() == nil || time.Since(lastRead) > longestGap: // a poll that the end of ctx has interrupted shows no outage
 			outage = cmp.Or(outage, err)
 		}
 		if known {
-			_ = d.Store.ForgetStatuses(ctx, d.Config, w.Gone()) // only spares the next wait the time
+			_ = d.Store.ForgetStatuses(ctx, d.Config, w.Gone()) // so that the next wait need not wait for them
 			return w.Refused()
 		}
 		if ended := d.pause(ctx, polls); ended != nil && outage != nil {
@@ -63,7 +64,7 @@ func (d Driver) await(ctx context.Context, w *Wait, poll func() (known bool, err
 func (d Driver) AwaitRevision(ctx context.Context, revision int64) error {
 	w, exists := NewWait(fmt.Sprint("revision ", revision), d.Link.TTL), false
 	return d.await(ctx, w, func() (bool, error) {
-		fleet, err := d.Store.ReadFleet(ctx, d.Config)
+		fleet, err := d.ReadFleet(ctx, false)
 		if err != nil {
 			return false, err
 		}
@@ -71,7 +72,13 @@ func (d Driver) AwaitRevision(ctx context.Context, revision int64) error {
 		if exists = exists || revision >= 0 && revision <= fleet.Revision; !exists {
 			return false, errs.New(errs.ErrInvalid, "there is no revision %d; the newest is %d", revision, fleet.Revision)
 		}
-		return w.Revision(fleet, revision), nil
+		if d.Config != reserved.Routes {
+			return w.Revision(fleet, revision), nil
+		}
+		// A route runs no code in a caller, so one that has stopped since the last poll is no refusal.
+		// But no caller may be listed because Redis has just lost them, along with the revision.
+		clear(w.pending)
+		return revision == 0 || w.Revision(fleet, revision) && revision <= fleet.Revision, nil
 	})
 }
 
@@ -119,7 +126,7 @@ func (d Driver) Promote(ctx context.Context, id string, write func(k *store.Cana
 		if err != nil {
 			return err
 		}
-		if final, err := MayPromote(fleet, k); final || time.Since(began) > promotionPatience {
+		if final, err := mayPromote(fleet, k); final || time.Since(began) > promotionPatience {
 			if err == nil {
 				err = write(k, fleet.Tag)
 			}

@@ -8,9 +8,9 @@ import (
 // ErrNotInEffect is the ErrRejected of a canary that no process is running on.
 var ErrNotInEffect = errs.New(errs.ErrRejected, "no running process has the canary in effect")
 
-// MayPromote returns why k must not become a revision, going by its running targets'
+// mayPromote returns why k must not become a revision, going by its running targets'
 // reports on the current one. Unless final, some of them have yet to report.
-func MayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
+func mayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
 	var refusals []string
 	inEffect, silent := 0, 0
 	for _, s := range fleet.Statuses {
@@ -23,9 +23,9 @@ func MayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
 		case !reportsOn(fleet, s, k, fleet.Revision):
 			silent++
 		case s.CanaryError != "":
-			refusals = append(refusals, Line(s.Host, s.ID, s.CanaryError))
+			refusals = append(refusals, line(s.Host, s.ID, s.CanaryError))
 		case s.CanaryOnOld:
-			refusals = append(refusals, Line(s.Host, s.ID, s.Error))
+			refusals = append(refusals, line(s.Host, s.ID, s.Error))
 		case s.InCanary:
 			inEffect++
 		default: // its observers are still running
@@ -34,7 +34,7 @@ func MayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
 	}
 	switch {
 	case len(refusals) > 0:
-		return true, Rejection("the canary", refusals)
+		return true, rejection("the canary", refusals)
 	case inEffect == 0:
 		return silent == 0, ErrNotInEffect
 	}

@@ -34,7 +34,7 @@ func TestWhenACanaryMayBePromoted(t *testing.T) {
 		"one has it over an old revision":  {b(func(s *store.Status) { rejects(s); s.Revision, s.CanaryOnOld = 6, true }), true, "h (b): bad value"},
 		"it mends a rejected revision":     {b(func(s *store.Status) { rejects(s); s.Revision = 6 }), true, ""},
 	} {
-		final, err := MayPromote(store.Fleet{Now: start, Revision: 7, Epoch: "e", Tag: "t7", Statuses: c.statuses}, canary)
+		final, err := mayPromote(store.Fleet{Now: start, Revision: 7, Epoch: "e", Tag: "t7", Statuses: c.statuses}, canary)
 		assert.Equal(t, c.final, final, name)
 		if c.refusal == "" {
 			assert.NoError(t, err, name)

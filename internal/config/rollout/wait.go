@@ -152,7 +152,7 @@ func (w *Wait) refuse(s store.Status, reason string) {
 		w.firstRefusal = w.read
 	}
 	delete(w.pending, s.ID)
-	w.refusals[s.ID] = Line(s.Host, s.ID, reason)
+	w.refusals[s.ID] = line(s.Host, s.ID, reason)
 }
 
 // Taken returns how many bindings had the subject in effect at the last reading.
@@ -163,7 +163,7 @@ func (w *Wait) Gone() []string { return slices.Collect(maps.Keys(w.gone)) }
 
 // Refused returns nil, or an ErrRejected with a line for each refusal.
 func (w *Wait) Refused() error {
-	return Rejection(w.subject, slices.Collect(maps.Values(w.refusals)))
+	return rejection(w.subject, slices.Collect(maps.Values(w.refusals)))
 }
 
 // Unanswered returns the error of a Wait that cause has cut short.
@@ -181,16 +181,16 @@ func (w *Wait) Unanswered(cause error) error {
 	return fmt.Errorf("%s: no answer yet from %s: %w", w.subject, cmp.Or(strings.Join(names, ", "), "the bindings"), cause)
 }
 
-// Rejection returns an ErrRejected that lists lines, or nil if there are none.
-func Rejection(subject string, lines []string) error {
+// rejection returns an ErrRejected that lists lines, or nil if there are none.
+func rejection(subject string, lines []string) error {
 	if len(lines) == 0 {
 		return nil
 	}
 	return errs.New(errs.ErrRejected, "%s was rejected by:\n  %s", subject, strings.Join(slices.Sorted(slices.Values(lines)), "\n  "))
 }
 
-// Line is one binding's part of a Rejection.
-func Line(host, id, reason string) string {
+// line is one binding's part of a rejection.
+func line(host, id, reason string) string {
 	return oneLine(fmt.Sprintf("%s (%s): %s", host, id, reason))
 }
 
