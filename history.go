@@ -46,15 +46,13 @@ func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 		return ConfigState{}, c.wrap(err)
 	}
 	stored, entries := overview.Config, map[string]Entry{}
-	for key, declarations := range declared.By(overview.Schemas) {
-		d := declarations[0]
+	for key, d := range declared.By(overview.Schemas) {
 		entries[key] = Entry{Value: d.Default, Default: d.Default, Type: fields.DisplayName(d.Type)}
 	}
 	for key, value := range stored.Values {
 		if entry, isDeclared := entries[key]; isDeclared || value.IsSet {
 			if entry.Revision = value.Write.Revision(); value.IsSet {
 				entry.Value, entry.IsSet, entry.Encrypted = value.Text, true, encryption.IsEncrypted(value.Text)
-				entry.Secret = entry.Encrypted
 			}
 			entries[key] = entry
 		}
@@ -83,16 +81,16 @@ func (c *Config) Watch(ctx context.Context) (<-chan ConfigState, error) {
 	decrypter := &encryption.Decrypter{Keyring: c.c.bindings.Keyring, Config: c.name}
 	states, err := copies.Watch(ctx, c.c.configs, c.name, func(stored *model.Config) ConfigState {
 		entries := make(map[string]Entry, len(stored.Values))
-		plain := decrypter.Decrypt(stored)
+		secrets := decrypter.Decrypt(stored)
 		for key, value := range stored.Values {
-			if value.IsSet {
-				encrypted := encryption.IsEncrypted(value.Text)
-				entry := Entry{Value: value.Text, IsSet: true, Secret: encrypted || stored.IsSecret(key), Revision: value.Write.Revision(), Encrypted: encrypted}
-				if secret, ok := plain[key]; ok {
-					entry.Value, entry.Encrypted = secret.Plain, false
-				}
-				entries[key] = entry
+			if !value.IsSet {
+				continue
 			}
+			entry := Entry{Value: value.Text, IsSet: true, Secret: stored.IsSecret(key), Revision: value.Write.Revision(), Encrypted: encryption.IsEncrypted(value.Text)}
+			if plain, decrypted := secrets[key]; decrypted {
+				entry.Value, entry.Encrypted = plain, false
+			}
+			entries[key] = entry
 		}
 		return ConfigState{Revision: stored.Revision, Version: stored.Tag, Entries: entries}
 	})

@@ -2,6 +2,7 @@
 package spelling
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/limits"
@@ -44,4 +45,12 @@ func editDistance(a, b []rune) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// Hint returns the end of a message that suggests the nearest name, or "" if none is near.
+func Hint(name string, names []string) string {
+	if nearest := Nearest(name, names); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
 }

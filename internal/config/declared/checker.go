@@ -14,15 +14,10 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A Source is what a Checker needs of Redis.
-type Source interface {
-	ReadOverview(ctx context.Context, name string, withValues bool) (store.Overview, error)
-}
-
 // A Checker remembers what it has read of configs, which lets most writes take one round
 // trip. The script makes sure that it is still true. It is safe for concurrent use.
 type Checker struct {
-	source Source
+	store *store.Store
 
 	mu      sync.Mutex
 	configs map[string]memory
@@ -31,32 +26,22 @@ type Checker struct {
 // A memory is what a Checker has last read of one config.
 type memory struct {
 	keys      Keys
-	secrets   []string // sorted
-	encrypted bool     // now, or at some time
+	secrets   *model.Config // has no values, and only tells which keys are secret
+	encrypted bool          // now, or at some time
 	basis     store.Basis
 }
 
-// configsKept bounds a Checker's memory.
-const configsKept = 1000
-
 // NewChecker does no I/O.
-func NewChecker(source Source) *Checker {
-	return &Checker{source: source, configs: map[string]memory{}}
-}
+func NewChecker(s *store.Store) *Checker { return &Checker{store: s, configs: map[string]memory{}} }
 
 // allows reports whether change may be sent without reading the config first. One with a
 // secret never may: the config could be encrypted by now, and Redis would see the
 // secret in the script's arguments, though it would refuse to store it.
 func (m memory) allows(change model.Change) bool {
-	if m.encrypted || len(change.Secrets) > 0 || encryption.InChange(change) {
+	if m.encrypted || len(change.Secrets) > 0 || encryption.InChange(change) || slices.ContainsFunc(change.SetKeys(), m.secrets.IsSecret) {
 		return false
 	}
-	for key := range change.Set {
-		if _, isSecret := slices.BinarySearch(m.secrets, key); isSecret {
-			return false
-		}
-	}
-	return change.Force || m.keys.check(change, new(model.Config)) == nil
+	return change.Force || m.keys.check(change, m.secrets) == nil
 }
 
 var (
@@ -79,20 +64,20 @@ func (c *Checker) Send(ctx context.Context, config string, change model.Change, 
 	}
 	_, setsRecipients := change.Set[reserved.Recipients]
 	for first := (*model.Config)(nil); ; {
-		overview, err := c.source.ReadOverview(ctx, config, false)
+		overview, err := c.store.ReadOverview(ctx, config, false)
 		if err != nil {
 			return err
 		}
-		now, keys := overview.Config, By(overview.Schemas)
+		now := overview.Config
 		switch first = cmp.Or(first, now); {
 		case known.encrypted && !now.HasRecipientsKey() && !setsRecipients:
 			return errEncryptionLost
 		case first.Values[reserved.Recipients].Text != now.Values[reserved.Recipients].Text:
 			return errRecipientsChanged
 		}
-		c.remember(config, memory{keys.assumingAllRun(), now.SecretKeys(), now.HasRecipientsKey(), overview.Basis})
+		c.remember(config, overview)
 		if !change.Force {
-			if err := keys.check(change, now); err != nil {
+			if err := By(overview.Schemas).check(change, now); err != nil {
 				return err
 			}
 		}
@@ -106,7 +91,15 @@ func (c *Checker) Send(ctx context.Context, config string, change model.Change, 
 	}
 }
 
-func (c *Checker) remember(config string, known memory) {
+// configsKept bounds a Checker's memory.
+const configsKept = 1000
+
+func (c *Checker) remember(config string, overview store.Overview) {
+	schemas := slices.Clone(overview.Schemas)
+	for i := range schemas {
+		schemas[i].Running = true // any of them may be, by the time of the next write
+	}
+	known := memory{By(schemas), new(model.Config).WithSecrets(overview.Config.SecretKeys()), overview.Config.HasRecipientsKey(), overview.Basis}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.configs) >= configsKept {

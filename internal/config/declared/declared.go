@@ -14,85 +14,65 @@ import (
 	"github.com/rollcall/rollcall/internal/spelling"
 )
 
-// Keys are, for each key, what the schemas say of it, in the schemas' order.
-type Keys map[string][]Key
+// Keys are what a config's schemas say of each key.
+type Keys map[string]Key
 
-// A Key is one schema's declaration.
+// A Key is the declaration of the first schema that has it, which is the newest running one if there is any.
 type Key struct {
 	model.Declaration
-	running bool
+
+	// types are those that a value must have: that of each running schema, and that
+	// of the first even if it is not running, since a job that has exited will start again.
+	types []string
 }
 
 // By returns the keys that schemas declare.
 func By(schemas []model.Schema) Keys {
-	declared := Keys{}
+	keys := Keys{}
 	for _, schema := range schemas {
 		for _, d := range schema.Keys {
-			declared[d.Key] = append(declared[d.Key], Key{d, schema.Running})
+			if k, isKnown := keys[d.Key]; !isKnown {
+				keys[d.Key] = Key{d, []string{d.Type}}
+			} else if schema.Running && !slices.Contains(k.types, d.Type) {
+				keys[d.Key] = Key{k.Declaration, append(k.types, d.Type)}
+			}
 		}
 	}
-	return declared
+	return keys
 }
 
 // CheckKnown takes any key if nothing is declared.
-func (ds Keys) CheckKnown(key string) error {
-	if len(ds) == 0 || ds[key] != nil || key == reserved.Recipients {
+func (keys Keys) CheckKnown(key string) error {
+	if _, isKnown := keys[key]; isKnown || len(keys) == 0 || key == reserved.Recipients {
 		return nil
 	}
-	if nearest := spelling.Nearest(key, slices.Sorted(maps.Keys(ds))); nearest != "" {
-		return errs.New(errs.ErrUnknownKey, "no binding declares key %q; did you mean %q?", key, nearest)
-	}
-	return errs.New(errs.ErrUnknownKey, "no binding declares key %q", key)
-}
-
-// typesOf returns the types that a value of key must have: those of the running
-// bindings or, if none of them has the key, that of the newest schema, since a job
-// that has exited will start again.
-func (ds Keys) typesOf(key string) (types []string) {
-	for i, d := range ds[key] {
-		if (d.running || i == 0) && !slices.Contains(types, d.Type) {
-			types = append(types, d.Type)
-		}
-	}
-	return types
-}
-
-// assumingAllRun returns ds for a later write, by when any of the schemas may be running.
-func (ds Keys) assumingAllRun() Keys {
-	all := make(Keys, len(ds))
-	for key, declarations := range ds {
-		for _, d := range declarations {
-			all[key] = append(all[key], Key{d.Declaration, true})
-		}
-	}
-	return all
+	return errs.New(errs.ErrUnknownKey, "no binding declares key %q%s", key, spelling.Hint(key, slices.Sorted(maps.Keys(keys))))
 }
 
 // check returns why change does not fit config.
-func (ds Keys) check(change model.Change, config *model.Config) error {
-	change = change.Normalized()
+func (keys Keys) check(change model.Change, config *model.Config) error {
+	config = config.WithSecrets(change.Secrets)
 	for _, key := range change.SetKeys() {
-		if err := ds.CheckKnown(key); err != nil {
+		if err := keys.CheckKnown(key); err != nil {
 			return err
 		}
 		if encryption.IsEncrypted(change.Set[key]) {
 			continue // only a process with the private key can judge it
 		}
-		_, marked := slices.BinarySearch(change.Secrets, key)
-		for _, typeName := range ds.typesOf(key) {
-			if err := fields.Check(typeName, change.Set[key], marked || config.IsSecret(key)); err != nil {
+		for _, typeName := range keys[key].types {
+			if err := fields.Check(typeName, change.Set[key], config.IsSecret(key)); err != nil {
 				return errs.New(errs.ErrInvalid, "key %q: %w", key, err)
 			}
 		}
 	}
 	for _, key := range change.Secrets {
 		// A mark on a misspelt key would leave the real one in the open.
-		if err := ds.CheckKnown(key); err != nil && !config.Has(key) {
+		if err := keys.CheckKnown(key); err != nil && !config.Has(key) {
 			return err
 		}
 	}
 	for _, key := range change.Delete {
-		if err := ds.CheckKnown(key); err != nil && !config.Values[key].IsSet {
+		if err := keys.CheckKnown(key); err != nil && !config.Values[key].IsSet {
 			return err
 		}
 	}

@@ -53,7 +53,7 @@ func Seal(name string, change model.Change, config *model.Config) (model.Change,
 	if !config.HasRecipientsKey() && !InChange(change) {
 		return change, nil
 	}
-	sealed := change.Clone()
+	sealed, config := change.Clone(), config.WithSecrets(change.Secrets)
 	recipients, unusable := RecipientsOf(config) // a write without secrets does not need them
 	switch text, isSet := change.Set[recipientsKey]; {
 	case isSet:
@@ -72,13 +72,11 @@ func Seal(name string, change model.Change, config *model.Config) (model.Change,
 		return change, errs.New(errs.ErrInvalid, "key %q changes only with rollcall config encrypt and config decrypt", recipientsKey)
 	}
 
-	marked := change.Normalized().Secrets
 	for _, key := range change.SetKeys() {
 		text := change.Set[key]
-		_, isMarked := slices.BinarySearch(marked, key)
 		var err error
 		switch {
-		case key == recipientsKey, !IsEncrypted(text) && !isMarked && !config.IsSecret(key):
+		case key == recipientsKey, !IsEncrypted(text) && !config.IsSecret(key):
 			continue
 		case unusable != nil:
 			err = fmt.Errorf("a secret cannot be written to this config: %w", unusable)

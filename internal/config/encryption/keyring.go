@@ -110,25 +110,23 @@ type Decrypter struct {
 	Keyring *Keyring
 	Config  string
 
-	last map[string]Secret
+	state   *model.Config // the last one
+	secrets map[string]string
 }
 
-// A Secret is an encrypted value, decrypted.
-type Secret struct{ Plain, stored string }
-
-// Decrypt returns, by key, the encrypted values of state that the keyring can decrypt.
-func (d *Decrypter) Decrypt(state *model.Config) map[string]Secret {
-	secrets := map[string]Secret{}
+// Decrypt returns, by key, the plain texts of those values of state that the keyring can decrypt.
+func (d *Decrypter) Decrypt(state *model.Config) map[string]string {
+	secrets := map[string]string{}
 	for key, value := range state.Values {
 		if !IsEncrypted(value.Text) {
 			continue
 		}
-		if last := d.last[key]; last.stored == value.Text {
-			secrets[key] = last
+		if plain, isKnown := d.secrets[key]; isKnown && d.state.Values[key].Text == value.Text {
+			secrets[key] = plain
 		} else if plain, err := d.Keyring.Decrypt(d.Config, key, value.Text); err == nil {
-			secrets[key] = Secret{plain, value.Text}
+			secrets[key] = plain
 		}
 	}
-	d.last = secrets
+	d.state, d.secrets = state, secrets
 	return secrets
 }

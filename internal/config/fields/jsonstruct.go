@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/rollcall/rollcall/internal/spelling"
 )
 
 // A jsonStruct is the fields of a struct as encoding/json sees them, which that
@@ -87,10 +85,9 @@ func (s *jsonStruct) find(name string) (jsonField, bool) {
 	return jsonField{}, false
 }
 
-func (s *jsonStruct) nearest(name string) string {
-	names := make([]string, len(s.fields))
-	for i, field := range s.fields {
-		names[i] = field.name
+func (s *jsonStruct) names() (names []string) {
+	for _, field := range s.fields {
+		names = append(names, field.name)
 	}
-	return spelling.Nearest(name, names)
+	return names
 }

@@ -119,39 +119,30 @@ func optionalParser(t reflect.Type, elem parser, elemName string) parser {
 	}
 }
 
-// standIns has, for each declared name, a type that takes the same texts. Only
-// the program that declared "text" or "zone" can judge one, so those are absent.
-var standIns = func() map[string]reflect.Type {
-	types := map[string]reflect.Type{}
-	add := func(t reflect.Type) {
-		_, name, _ := parserFor(t)
-		types[name], types["*"+name] = t, reflect.PointerTo(t)
-	}
+// declaredParsers has, for each declared name, a parser that takes the same texts. Only the
+// program that declared "text" or "zone" can tell what it takes, so those are absent.
+var declaredParsers = func() map[string]parser {
+	types := []reflect.Type{reflect.TypeFor[json.RawMessage](), reflect.TypeFor[[]json.RawMessage](), reflect.TypeFor[struct{}]()}
 	for _, zero := range []any{
 		"", false, 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0),
 		float32(0), float64(0), time.Duration(0), time.Time{}, releasedTime{}, fs.FileMode(0), url.URL{},
 	} {
-		add(reflect.TypeOf(zero))
-		add(reflect.SliceOf(reflect.PointerTo(reflect.TypeOf(zero))))
+		types = append(types, reflect.TypeOf(zero), reflect.SliceOf(reflect.PointerTo(reflect.TypeOf(zero))))
 	}
-	add(reflect.TypeFor[json.RawMessage]())
-	add(reflect.TypeFor[[]json.RawMessage]())
-	add(reflect.TypeFor[struct{}]())
-	return types
+	parsers := map[string]parser{}
+	for _, t := range types {
+		p, name, _ := parserFor(t)
+		parsers[name], parsers["*"+name] = p, optionalParser(reflect.PointerTo(t), p, name)
+	}
+	return parsers
 }()
 
 // Check reports why text cannot be a value of the declared type. It accepts any
 // text for a type that it does not know.
-func Check(typeName, text string, secret bool) error {
-	t, known := standIns[strings.Replace(typeName, "[]text", "[]string", 1)]
-	if !known {
-		return nil
+func Check(typeName, text string, secret bool) (err error) {
+	if p, known := declaredParsers[strings.Replace(typeName, "[]text", "[]string", 1)]; known {
+		_, err = p.run(text, typeName, secret)
 	}
-	p, _, err := parserFor(t)
-	if err != nil {
-		return err
-	}
-	_, err = p.run(text, typeName, secret)
 	return err
 }
 

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/spelling"
 )
 
-// Warnings names what in text parses but is probably not meant, as far as current,
-// the text in effect, does not have it already. With secret, or for a secret
-// field, they reveal nothing of text.
+// Warnings names what in text parses but is probably not meant. It leaves out what current,
+// the text in effect, has too. With secret, or for a secret field, they reveal nothing of text.
 func (f *Field) Warnings(text, current string, secret bool) []string {
 	text = withoutBOM(text)
 	doubts := f.doubts(text)
@@ -37,23 +37,24 @@ type doubt struct {
 
 const nowhere = -1
 
-// A subject is the same wherever a mistake recurs, as in each row of a table.
+// A subject is a doubt without its place. A mistake in every row of a table has one subject, and gets one warning.
 type subject struct {
 	kind   doubtKind
 	text   string       // the field's name, the item or the number
 	within reflect.Type // what has the field
 }
 
-type doubtKind int
+// A doubtKind is the text of a warning, with a place for the subject's text.
+type doubtKind string
 
 const (
-	unknownField doubtKind = iota
-	repeatedField
-	bareDuration
-	otherSeparator
-	paddedString
-	schemelessURL
-	decimalMode
+	unknownField   doubtKind = "field %s is unknown"
+	repeatedField  doubtKind = "field %s is there twice"
+	bareDuration   doubtKind = `%s is %[1]s nanoseconds; write "%[1]ss" or "%[1]sms"`
+	otherSeparator doubtKind = "%s is one item; put a plain comma between items, or write a JSON array"
+	paddedString   doubtKind = "%s starts or ends with white space, which a string keeps"
+	schemelessURL  doubtKind = "%s has no host as a URL; start it with a scheme, such as https://"
+	decimalMode    doubtKind = "%s is a decimal number; a file mode in octal starts with 0"
 )
 
 func (f *Field) doubts(text string) (doubts []doubt) {
@@ -123,30 +124,16 @@ func describe(doubts []doubt, document string, secret bool) (lines []string) {
 }
 
 func (s subject) explain(secret bool) string {
-	cited := limits.Quote(s.text)
-	if secret {
-		cited = redacted
+	format := string(s.kind)
+	switch {
+	case s.kind == bareDuration && secret:
+		return "a duration without a unit is in nanoseconds; write one in quotes with its unit"
+	case s.kind == bareDuration:
+		return fmt.Sprintf(format, s.text)
+	case secret:
+		return fmt.Sprintf(format, redacted)
+	case s.kind == unknownField:
+		return fmt.Sprintf(format, limits.Quote(s.text)) + spelling.Hint(s.text, newJSONStruct(s.within).names())
 	}
-	switch s.kind {
-	case unknownField:
-		if nearest := newJSONStruct(s.within).nearest(s.text); nearest != "" && !secret {
-			return fmt.Sprintf("field %s is unknown; did you mean %q?", cited, nearest)
-		}
-		return fmt.Sprintf("field %s is unknown", cited)
-	case repeatedField:
-		return fmt.Sprintf("field %s is there twice", cited)
-	case bareDuration:
-		if secret {
-			return `a duration without a unit is in nanoseconds; write one in quotes with its unit`
-		}
-		return fmt.Sprintf(`%s is %[1]s nanoseconds; write "%[1]ss" or "%[1]sms"`, s.text)
-	case otherSeparator:
-		return fmt.Sprintf("%s is one item; put a plain comma between items, or write a JSON array", cited)
-	case paddedString:
-		return fmt.Sprintf("%s starts or ends with white space, which a string keeps", cited)
-	case schemelessURL:
-		return fmt.Sprintf("%s has no host as a URL; start it with a scheme, such as https://", cited)
-	default:
-		return fmt.Sprintf("%s is a decimal number; a file mode in octal starts with 0", cited)
-	}
+	return fmt.Sprintf(format, limits.Quote(s.text))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -80,13 +81,16 @@ func (w Write) micros() int64 { return wire.Integer(w.part(1)) }
 // ID names the write that gave the key its value. A renewal does not change it.
 func (w Write) ID() string { return w.part(0) + " " + w.part(2) }
 
-// IsSecret reports whether the values of key must be hidden: the config marks it,
-// or a schema that was given to [Config.WithSchemas] declares it secret.
-func (c *Config) IsSecret(key string) bool { return c.marked[key] || c.declared[key] }
+// IsSecret reports whether the values of key must be hidden: the config marks it, a schema
+// that was given to [Config.WithSchemas] declares it secret, or its value is encrypted.
+func (c *Config) IsSecret(key string) bool {
+	return c.marked[key] || c.declared[key] || strings.HasPrefix(c.Values[key].Text, limits.EncryptedPrefix)
+}
 
 // SecretKeys returns, sorted, the keys for which IsSecret is true. They need not be set.
 func (c *Config) SecretKeys() []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(c.marked)), maps.Keys(c.declared))
+	keys = slices.DeleteFunc(slices.AppendSeq(keys, maps.Keys(c.Values)), func(key string) bool { return !c.IsSecret(key) })
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }

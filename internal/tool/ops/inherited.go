@@ -24,9 +24,9 @@ func (o Operator) addInherited(ctx context.Context, name string, config Config) 
 		return err
 	}
 	keysFrom := map[string][]string{} // by shared config
-	for key, declarations := range declared.By(overview.Schemas) {
-		if entry, listed := config.Entries[key]; listed && !entry.IsSet && declarations[0].From != "" {
-			keysFrom[declarations[0].From] = append(keysFrom[declarations[0].From], key)
+	for key, d := range declared.By(overview.Schemas) {
+		if entry, listed := config.Entries[key]; listed && !entry.IsSet && d.From != "" {
+			keysFrom[d.From] = append(keysFrom[d.From], key)
 		}
 	}
 	for shared, keys := range keysFrom {
