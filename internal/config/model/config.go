@@ -90,7 +90,11 @@ func (c *Config) IsSecret(key string) bool {
 // SecretKeys returns, sorted, the keys for which IsSecret is true. They need not be set.
 func (c *Config) SecretKeys() []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(c.marked)), maps.Keys(c.declared))
-	keys = slices.DeleteFunc(slices.AppendSeq(keys, maps.Keys(c.Values)), func(key string) bool { return !c.IsSecret(key) })
+	for key := range c.Values {
+		if c.IsSecret(key) {
+			keys = append(keys, key)
+		}
+	}
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
