@@ -97,13 +97,9 @@ func (c *Config) changeCanary(ctx context.Context, do func() (store.Receipt, err
 	if err := c.check(); err != nil {
 		return c.wrap(err)
 	}
-	write := c.c.hub.BeginWrite(c.feed())
-	receipt, err := do()
-	if err != nil {
+	if err := c.c.hub.Write(ctx, c.feed(), do); err != nil {
 		return c.wrap(err)
 	}
-	write.Landed(receipt)
-	write.Await(ctx)
 	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return nil
 }

@@ -56,17 +56,16 @@ func (c *Config) Set(ctx context.Context, key, value string) error {
 // In a config that is encrypted, Apply encrypts each secret, so setting one always makes
 // a revision. A value that is encrypted already must be for the config's recipients.
 func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err error) {
-	write := c.c.hub.BeginWrite(c.feed())
-	var receipt store.Receipt
-	err = c.send(ctx, model.Change(change), func(stored model.Change, basis store.Basis) (err error) {
-		revision, receipt, err = c.c.store.Apply(ctx, c.name, stored, basis)
-		return err
+	err = c.c.hub.Write(ctx, c.feed(), func() (receipt store.Receipt, err error) {
+		err = c.send(ctx, model.Change(change), func(stored model.Change, basis store.Basis) (err error) {
+			revision, receipt, err = c.c.store.Apply(ctx, c.name, stored, basis)
+			return err
+		})
+		return receipt, err
 	})
 	if err != nil {
 		return 0, c.wrap(err)
 	}
-	write.Landed(receipt)
-	write.Await(ctx)
 	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return revision, nil
 }
@@ -102,13 +101,11 @@ func (c *Config) Delete(ctx context.Context, ifVersion string) error {
 	if err := c.check(); err != nil {
 		return c.wrap(err)
 	}
-	write := c.c.hub.BeginWrite(c.feed())
-	receipt, err := c.c.store.Remove(ctx, c.name, ifVersion)
-	if err != nil {
-		return c.wrap(writeError(err))
-	}
-	c.c.configs.Forget(c.name)
-	write.Landed(receipt)
-	write.Await(ctx)
-	return nil
+	return c.wrap(c.c.hub.Write(ctx, c.feed(), func() (store.Receipt, error) {
+		receipt, err := c.c.store.Remove(ctx, c.name, ifVersion)
+		if err == nil {
+			c.c.configs.Forget(c.name)
+		}
+		return receipt, writeError(err)
+	}))
 }

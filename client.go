@@ -242,15 +242,6 @@ func (c *Client) Stats() Stats {
 		Reconnects:        c.hub.Reconnects.Load(),
 		HeartbeatErrors:   c.leases.HeartbeatErrors.Load(),
 		RejectedRevisions: c.bindings.Rejected.Load(),
-		Behind:            c.behind() + stalled,
+		Behind:            c.hub.Behind(store.KindService, store.KindConfig) + stalled,
 	}
-}
-
-func (c *Client) behind() (count int) {
-	for _, f := range c.hub.Loaded() {
-		if kind := f.Name().Kind; f.Behind() && (kind == store.KindService || kind == store.KindConfig) {
-			count++
-		}
-	}
-	return count
 }

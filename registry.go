@@ -131,12 +131,9 @@ func (r *Registration) Unregister() error { return r.wrap(r.lease.Release(), "un
 func (c *Client) SetDraining(ctx context.Context, service, id string, draining bool) error {
 	err := c.checkOpen(limits.CheckName("service", service), limits.CheckName("ID", id))
 	if err == nil {
-		write := c.hub.BeginWrite(store.Feed{Kind: store.KindService, Name: service})
-		var receipt store.Receipt
-		if receipt, err = c.storeDraining(ctx, service, id, draining); err == nil {
-			write.Landed(receipt)
-			write.Await(ctx)
-		}
+		err = c.hub.Write(ctx, store.Feed{Kind: store.KindService, Name: service}, func() (store.Receipt, error) {
+			return c.storeDraining(ctx, service, id, draining)
+		})
 	}
 	if errors.Is(err, store.ErrMissing) {
 		err = errs.New(ErrNoInstances, "it is not registered")

@@ -14,18 +14,11 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A Store is what a Set needs of Redis.
-type Store interface {
-	OpenCache(ctx context.Context, cache string) (store.Version, error)
-	Invalidate(ctx context.Context, cache string, inv store.Invalidation) (store.Receipt, error)
-	SweepCaches(ctx context.Context, followed []string) error
-}
-
 // A Set is a client's dealings with caches. It is safe for concurrent use.
 type Set struct {
 	link           *link.Link
 	hub            *feed.Hub
-	store          Store
+	store          *store.Store
 	origin         string // marks this client's own invalidations
 	startsInOutage bool
 
@@ -38,7 +31,7 @@ type Set struct {
 }
 
 // NewSet does no I/O. With startsInOutage, Follow succeeds while Redis is down.
-func NewSet(l *link.Link, hub *feed.Hub, st Store, origin string, startsInOutage bool) *Set {
+func NewSet(l *link.Link, hub *feed.Hub, st *store.Store, origin string, startsInOutage bool) *Set {
 	return &Set{link: l, hub: hub, store: st, origin: origin, startsInOutage: startsInOutage, swept: time.Now(), owed: map[string]struct{}{}}
 }
 
@@ -81,7 +74,7 @@ func (s *Set) Invalidate(ctx context.Context, cache string, keys []string) error
 
 // send reaches the other clients, or notes that it owes them an invalidation of all.
 func (s *Set) send(ctx context.Context, cache string, keys []string) error {
-	write := s.hub.BeginWrite(feedOf(cache))
+	since := s.hub.Version(feedOf(cache))
 	receipt, err := s.store.Invalidate(ctx, cache, store.Invalidation{Origin: s.origin, All: len(keys) == 0, Keys: keys})
 	if err != nil {
 		s.mu.Lock()
@@ -90,7 +83,7 @@ func (s *Set) send(ctx context.Context, cache string, keys []string) error {
 		s.hub.StartResyncs()
 		return err
 	}
-	write.Landed(receipt) // or a resync could take this write for an event that the feed has missed
+	s.hub.Written(feedOf(cache), since, receipt) // or a resync could take this write for an event that the feed has missed
 	return nil
 }
 
@@ -130,10 +123,8 @@ func (s *Set) Resynced() {
 // Sweep keeps the caches that this client follows in Redis, and removes those that nobody does.
 func (s *Set) Sweep(ctx context.Context) error {
 	var followed []string
-	for _, f := range s.hub.Loaded() {
-		if f.Name().Kind == store.KindCache {
-			followed = append(followed, f.Name().Name)
-		}
+	for _, v := range feed.Views[*view](s.hub) {
+		followed = append(followed, v.name)
 	}
 	return s.store.SweepCaches(ctx, followed)
 }

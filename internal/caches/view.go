@@ -14,7 +14,8 @@ import (
 // A Handler is told to drop keys or, if all, everything.
 type Handler func(keys []string, all bool)
 
-// A view has no state but its feed's version: any gap means all.
+// A view passes a cache's invalidations to its handlers. Redis does not keep them, so after
+// a gap in the events the handlers are told to drop everything.
 type view struct {
 	set  *Set
 	name string
@@ -48,9 +49,10 @@ func (v *view) run(keys []string, all bool) {
 	}
 }
 
-func (*view) Policy() feed.Policy { return feed.Policy{LoadsDoHarm: true} }
+func (*view) LoadsDoHarm() bool { return true }
 
-// Saved has nothing to resume from. The first load finds a new version, and so clears the cache.
+// Saved lets a cache start in an outage, although nothing of it is saved. When Redis
+// is back, Load finds a new version, and the handlers drop everything.
 func (v *view) Saved() (resume func()) {
 	if !v.set.startsInOutage {
 		return nil
@@ -58,10 +60,12 @@ func (v *view) Saved() (resume func()) {
 	return func() {}
 }
 
-func (v *view) Load(ctx context.Context, current store.Version) (store.Version, error) {
+func (v *view) Load(ctx context.Context, current store.Version, timeout time.Duration) (feed.Loaded, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	version, err := v.set.store.OpenCache(ctx, v.name)
 	v.missed = v.missed || err == nil && version != current
-	return version, err
+	return feed.Loaded{Version: version}, err
 }
 
 func (v *view) Apply(event store.Event) bool {

@@ -42,7 +42,7 @@ type world struct {
 	connections int
 	told        []string
 	gate        chan struct{} // if not nil, Load and Apply wait for it
-	policy      feed.Policy
+	loadsDoHarm bool
 	saved       bool
 	applyTakes  time.Duration
 }
@@ -175,7 +175,7 @@ func (v view) passGate() {
 	}
 }
 
-func (v view) Policy() feed.Policy    { return v.w.policy }
+func (v view) LoadsDoHarm() bool      { return v.w.loadsDoHarm }
 func (view) Flush(bool) time.Duration { return 0 }
 func (v view) Close()                 { v.tell("close") }
 
@@ -186,14 +186,14 @@ func (v view) Saved() func() {
 	return func() { v.tell("resume") }
 }
 
-func (v view) Load(ctx context.Context, _ store.Version) (store.Version, error) {
+func (v view) Load(ctx context.Context, _ store.Version, _ time.Duration) (feed.Loaded, error) {
 	v.passGate()
 	result, err := v.w.Exchange(ctx, store.Batch{Feeds: []store.Feed{name}})
 	if err != nil {
-		return store.Version{}, err
+		return feed.Loaded{}, err
 	}
 	v.tell(fmt.Sprint("load ", result.Versions[0].Counter))
-	return result.Versions[0], nil
+	return feed.Loaded{Version: result.Versions[0]}, nil
 }
 
 func (v view) Apply(event store.Event) bool {

@@ -15,13 +15,12 @@ import (
 // A Feed keeps a view equal to Redis. One goroutine takes events, the replies to
 // this client's own writes and snapshots, in order.
 type Feed struct {
-	hub    *Hub
-	name   store.Feed
-	view   View
-	policy Policy
-	life   context.Context
-	end    context.CancelFunc
-	leave  func() // unsubscribes from its channel
+	hub   *Hub
+	name  store.Feed
+	view  View
+	life  context.Context
+	end   context.CancelFunc
+	leave func() // unsubscribes from its channel
 
 	// Guarded by Hub.mu.
 	users       int
@@ -37,18 +36,17 @@ type Feed struct {
 	wake       task.Signal
 
 	// Owned by the goroutine.
-	goals         []*goal
+	requests      []*request
 	stale         bool      // a snapshot is needed
-	retryAt       time.Time // of a snapshot that failed
-	reloadAt      time.Time // of one that the view has asked for; zero for none
-	failures      int
+	failures      int       // of loads, in a row
+	nextLoad      time.Time // the retry after a failure, or when the view wants a snapshot; zero for neither
 	trouble       link.Trouble
 	warnedForeign bool
 }
 
 func newFeed(h *Hub, name store.Feed, view View) *Feed {
 	f := &Feed{
-		hub: h, name: name, view: view, policy: view.Policy(), ready: make(chan struct{}), wake: task.NewSignal(),
+		hub: h, name: name, view: view, ready: make(chan struct{}), wake: task.NewSignal(),
 		trouble: link.Trouble{Failed: "cannot read from Redis; serving what is known", Recovered: "reading from Redis works again"},
 	}
 	f.life, f.end = context.WithCancel(h.link.Life)
@@ -56,19 +54,26 @@ func newFeed(h *Hub, name store.Feed, view View) *Feed {
 	return f
 }
 
-// Name says what the feed follows.
-func (f *Feed) Name() store.Feed { return f.name }
-
 // View returns the feed's view.
 func (f *Feed) View() View { return f.view }
 
 // Version returns how far the view has got.
 func (f *Feed) Version() store.Version { return *f.version.Load() }
 
-// Behind reports whether the view is served from saved state, or fails or is slow to catch up.
-func (f *Feed) Behind() bool {
+func (f *Feed) isBehind() bool {
 	began := f.catchingUp.Load()
-	return (f.behind.Load() || began != nil && time.Since(*began) > f.hub.link.CallTimeout()) && !f.unused()
+	isSlow := began != nil && time.Since(*began) > f.hub.link.CallTimeout()
+	return (f.behind.Load() || isSlow) && !f.unused()
+}
+
+// isReady reports whether the first load has ended.
+func (f *Feed) isReady() bool {
+	select {
+	case <-f.ready:
+		return true
+	default:
+		return false
+	}
 }
 
 // unused reports whether f is the hub's Implicit feed, and known never to have been written.
@@ -96,7 +101,7 @@ func (f *Feed) run() {
 	}
 	f.view.Flush(true)
 	f.hub.mu.Lock()
-	f.unusedSince = time.Now() // callers that gave up get the whole linger to come back
+	f.unusedSince = time.Now() // if its callers have given up, it stays for a while from now, for their next try
 	f.hub.mu.Unlock()
 	close(f.ready)
 
@@ -109,7 +114,7 @@ func (f *Feed) run() {
 		case <-f.life.Done():
 			return
 		}
-		next := f.step()
+		next := f.work()
 		left, ended := f.hub.linger(f)
 		if ended {
 			return
@@ -122,10 +127,7 @@ func (f *Feed) run() {
 
 // start loads the view or, in an outage, lets it resume from saved state.
 func (f *Feed) start() error {
-	var resume func()
-	if r, ok := f.view.(Resumer); ok {
-		resume = r.Saved()
-	}
+	resume := f.view.Saved()
 	if resume == nil {
 		return f.firstLoad(f.life)
 	}
@@ -141,8 +143,8 @@ func (f *Feed) start() error {
 	return nil
 }
 
-// firstLoadTimeout bounds a first load, whose callers may have no deadline.
-const firstLoadTimeout = 10 * time.Second
+// FirstLoadTimeout bounds a first load, which has one attempt, and whose callers may have no deadline.
+const FirstLoadTimeout = 10 * time.Second
 
 // firstLoad subscribes first, so that no write falls between the snapshot and the
 // events. If pub/sub is merely down, it goes on: the periodic resync stands in.
@@ -150,35 +152,32 @@ func (f *Feed) firstLoad(ctx context.Context) error {
 	if err := f.hub.Barrier(ctx); errors.Is(err, store.ErrChannelDenied) {
 		return err
 	}
-	return f.load(ctx, firstLoadTimeout)
+	return f.load(ctx, FirstLoadTimeout)
 }
 
-// step handles all that is waiting. It returns how soon it wants another call, or 0.
-func (f *Feed) step() time.Duration {
+// work handles all that is waiting. It returns how soon it wants another call, or 0.
+func (f *Feed) work() time.Duration {
 	f.readInbox()
-	goals := f.goals
-	f.goals = nil
-	reloadDue := !f.reloadAt.IsZero() && !time.Now().Before(f.reloadAt)
-	if reloadDue || slices.ContainsFunc(goals, func(g *goal) bool { return g.reload }) {
+	requests := f.requests
+	f.requests = nil
+	loadDue := !f.nextLoad.IsZero() && !time.Now().Before(f.nextLoad)
+	if loadDue || slices.ContainsFunc(requests, func(r *request) bool { return r.reload }) {
 		f.stale = true
 	}
 	if !f.stale {
-		f.awaitEvents(goals)
+		f.awaitEvents(requests)
 	}
 
 	var err error
-	if f.stale && (len(goals) > 0 || !time.Now().Before(f.retryAt)) {
+	if backingOff := f.failures > 0 && !loadDue && len(requests) == 0; f.stale && !backingOff {
 		err = f.catchUp()
 	}
-	next := f.view.Flush(slices.ContainsFunc(goals, func(g *goal) bool { return g.awaited }))
-	for _, g := range goals {
-		g.done <- err
+	next := f.view.Flush(slices.ContainsFunc(requests, func(r *request) bool { return r.awaited }))
+	for _, r := range requests {
+		r.done <- err
 	}
-	switch {
-	case f.stale:
-		return task.Sooner(next, max(time.Until(f.retryAt), 1))
-	case !f.reloadAt.IsZero():
-		return task.Sooner(next, max(time.Until(f.reloadAt), 1))
+	if !f.nextLoad.IsZero() {
+		return task.Sooner(next, max(time.Until(f.nextLoad), 1))
 	}
 	return next
 }
@@ -193,8 +192,8 @@ func (f *Feed) readInbox() {
 		if m.event != "" && !skip {
 			f.receive(m)
 		}
-		if m.goal != nil {
-			f.goals = append(f.goals, m.goal)
+		if m.request != nil {
+			f.requests = append(f.requests, m.request)
 		}
 	}
 	f.stale = f.stale || skip
@@ -230,23 +229,23 @@ func (f *Feed) receive(m mail) {
 	}
 }
 
-// awaitEvents gives the events behind goals time to arrive, since a reply on the
-// command connection often overtakes them. It marks the feed stale if they do not.
-func (f *Feed) awaitEvents(goals []*goal) {
-	unreached := func(g *goal) bool { return !g.reachedBy(f.Version()) }
-	if !slices.ContainsFunc(goals, unreached) {
+// awaitEvents gives the events that lead to the requested versions time to arrive, since a reply
+// on the command connection often overtakes them. If they do not, the feed needs a snapshot.
+func (f *Feed) awaitEvents(requests []*request) {
+	unreached := func(r *request) bool { return !r.reachedBy(f.Version()) }
+	if !slices.ContainsFunc(requests, unreached) {
 		return
 	}
-	l, subscriber := f.hub.link, &f.hub.subscriber
+	l, subscriber := f.hub.link, f.hub.subscriber
 	patience := min(l.RefreshInterval/10, l.CallTimeout())
-	if f.policy.LoadsDoHarm {
+	if f.view.LoadsDoHarm() {
 		patience = subscriber.pongTimeout()
 	}
 	f.view.Flush(false)
 	heard := subscriber.barrier(f.life, patience) == nil
 	f.readInbox()
-	if i := slices.IndexFunc(goals, unreached); i >= 0 {
-		if heard && !f.stale && goals[i].target.Epoch == f.Version().Epoch {
+	if i := slices.IndexFunc(requests, unreached); i >= 0 {
+		if heard && !f.stale && requests[i].target.Epoch == f.Version().Epoch {
 			subscriber.missedEvent()
 		}
 		f.stale = true
@@ -264,39 +263,33 @@ func (f *Feed) catchUp() error {
 	err := f.load(f.life, l.CallTimeout()<<min(f.failures, 4))
 	done()
 	defer f.catchingUp.Store(nil)
-	// The resync reports an outage, once for all feeds.
-	if onlyThisFeed := store.Refused(err) || l.Contact.Connected() && l.Contact.Last().After(began); err == nil || onlyThisFeed {
+	// The resync logs an outage, once for all feeds. So a feed logs only what fails while Redis answers.
+	redisAnswers := store.Refused(err) || l.Contact.Connected() && l.Contact.Last().After(began)
+	if err == nil || redisAnswers {
 		f.trouble.Note(l, err, string(f.name.Kind), f.name.Name)
 	}
 	f.behind.Store(err != nil)
 	if err != nil {
 		f.failures++
-		f.retryAt = time.Now().Add(task.Backoff(f.failures, max(l.RefreshInterval, time.Second)))
+		f.nextLoad = time.Now().Add(task.Backoff(f.failures, max(l.RefreshInterval, time.Second)))
 		return err
 	}
-	f.stale, f.failures, f.retryAt = false, 0, time.Time{}
+	f.stale, f.failures = false, 0
 	return nil
 }
 
 func (f *Feed) load(ctx context.Context, timeout time.Duration) error {
-	if !f.policy.SelfTimed {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	version, err := f.view.Load(ctx, f.Version())
+	loaded, err := f.view.Load(ctx, f.Version(), timeout)
 	if err != nil {
 		return err
 	}
-	f.version.Store(&version) // also if Redis has gone back, since its next event follows this version
+	f.version.Store(&loaded.Version) // also if Redis has gone back, since its next event follows this version
 	if !f.unused() {
 		f.hub.Snapshots.Add(1)
 	}
-	f.reloadAt = time.Time{}
-	if r, ok := f.view.(Reloader); ok {
-		if wait := r.ReloadIn(); wait > 0 {
-			f.reloadAt = time.Now().Add(wait)
-		}
+	f.nextLoad = time.Time{}
+	if loaded.ReloadIn > 0 {
+		f.nextLoad = time.Now().Add(loaded.ReloadIn)
 	}
 	return nil
 }

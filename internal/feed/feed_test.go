@@ -93,10 +93,9 @@ func TestACounterThatIsUsedAgainIsToldApartByItsToken(t *testing.T) {
 func TestAnOwnWriteShowsWithoutPubSub(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.follow()
-		write := w.hub.BeginWrite(name)
+		since := w.hub.Version(name)
 		receipt := w.write()
-		write.Landed(receipt)
-		write.Await(w.t.Context())
+		w.hub.Written(name, since, receipt)(w.t.Context())
 		w.expect("apply 2")
 		w.publish(receipt)
 		w.expect()
@@ -108,25 +107,24 @@ func TestAReplyThatOvertakesAnEventWaitsForIt(t *testing.T) {
 		w.follow()
 		w.connection().fallSilent()
 		other := w.write()
-		write := w.hub.BeginWrite(name)
+		since := w.hub.Version(name)
 		own := w.write()
-		write.Landed(own)
+		await := w.hub.Written(name, since, own)
 		w.expect()
 		w.publish(other, own)
-		write.Await(w.t.Context())
+		await(w.t.Context())
 		w.expect("apply 2", "apply 3")
 	})
 }
 
-func TestAGoalThatTheFeedHasPassedSinceIsReached(t *testing.T) {
+func TestAVersionThatTheFeedHasPassedSinceIsReached(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.follow()
-		write := w.hub.BeginWrite(name)
+		since := w.hub.Version(name)
 		own := w.write()
 		w.publish(own, w.write())
 		w.expect("apply 2", "apply 3")
-		write.Landed(own)
-		write.Await(w.t.Context())
+		w.hub.Written(name, since, own)(w.t.Context())
 		w.expect()
 	})
 }
@@ -175,28 +173,28 @@ func TestAFirstLoadThatFailsLeavesNoFeed(t *testing.T) {
 func TestAViewWithSavedStateResumesAndIsBehindUntilItLoads(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.down, w.saved = true, true
-		f, err := w.tryFollow(w.t.Context())
+		_, err := w.tryFollow(w.t.Context())
 		require.NoError(w.t, err)
 		time.Sleep(10 * ttl)
 		w.expect("resume")
-		assert.True(w.t, f.Behind())
+		assert.Equal(w.t, 1, w.hub.Behind(name.Kind))
 
 		w.with(func() { w.down = false })
 		time.Sleep(interval)
 		w.expect("load 1")
-		assert.False(w.t, f.Behind())
+		assert.Zero(w.t, w.hub.Behind(name.Kind))
 	})
 }
 
 func TestAFailedSnapshotIsTriedAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
-		f := w.follow()
+		w.follow()
 		w.with(func() { w.down = true })
 		w.write()
 		w.publish(w.write())
 		time.Sleep(ttl)
 		w.expect()
-		assert.True(w.t, f.Behind())
+		assert.Equal(w.t, 1, w.hub.Behind(name.Kind))
 		w.with(func() { w.down = false })
 		time.Sleep(interval)
 		w.expect("load 3")
@@ -260,7 +258,7 @@ func TestRefreshSparesAViewThatLoadsHarm(t *testing.T) {
 	for harm, want := range map[bool][]string{false: {"load 1"}, true: nil} {
 		t.Run("", func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				w.policy.LoadsDoHarm = harm
+				w.loadsDoHarm = harm
 				w.follow()
 				require.NoError(w.t, w.hub.Refresh(w.t.Context()))
 				w.expect(want...)

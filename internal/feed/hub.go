@@ -4,7 +4,10 @@
 package feed
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,7 +39,7 @@ type Hub struct {
 
 	link          *link.Link
 	source        Source
-	subscriber    subscriber
+	subscriber    *subscriber
 	startResyncs  sync.Once
 	resyncNow     task.Signal
 	writesRefused bool // at the last resync; owned by its goroutine
@@ -48,7 +51,7 @@ type Hub struct {
 // NewHub returns a Hub that lives as long as l.
 func NewHub(l *link.Link, source Source) *Hub {
 	h := &Hub{link: l, source: source, Resynced: func(store.BatchResult) {}, resyncNow: task.NewSignal(), feeds: map[store.Feed]*Feed{}}
-	h.subscriber.init(l, source, func() {
+	h.subscriber = newSubscriber(l, source, func() {
 		h.Reconnects.Add(1)
 		h.resyncNow.Raise() // for what was published in between
 	})
@@ -63,14 +66,14 @@ func NewHub(l *link.Link, source Source) *Hub {
 // goes on when its callers give up, or those with short deadlines would never get one.
 func Follow[V View](ctx context.Context, h *Hub, name store.Feed, newView func() V) (*Feed, V, error) {
 	f := h.acquire(name, func() View { return newView() })
-	var err error
 	select {
 	case <-f.ready:
-		err = f.loadErr
 	case <-ctx.Done():
-		err = ctx.Err()
 	case <-h.link.Life.Done():
-		err = context.Cause(h.link.Life)
+	}
+	err := cmp.Or(ctx.Err(), context.Cause(h.link.Life))
+	if f.isReady() {
+		err = f.loadErr
 	}
 	if err != nil {
 		f.Release()
@@ -139,19 +142,31 @@ func (h *Hub) Find(name store.Feed) *Feed {
 	return h.feeds[name]
 }
 
-// Loaded returns the feeds whose first load has ended.
-func (h *Hub) Loaded() []*Feed {
+// all returns the running feeds, also those whose first load has not ended.
+func (h *Hub) all() []*Feed {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	feeds := make([]*Feed, 0, len(h.feeds))
-	for _, f := range h.feeds {
-		select {
-		case <-f.ready:
-			feeds = append(feeds, f)
-		default:
+	return slices.Collect(maps.Values(h.feeds))
+}
+
+// Views returns the views of one type, also those whose first load has not ended.
+func Views[V View](h *Hub) (views []V) {
+	for _, f := range h.all() {
+		if v, ok := f.view.(V); ok {
+			views = append(views, v)
 		}
 	}
-	return feeds
+	return views
+}
+
+// Behind counts the feeds of those kinds that are served from saved state, or fail or are slow to catch up.
+func (h *Hub) Behind(kinds ...store.Kind) (count int) {
+	for _, f := range h.all() {
+		if slices.Contains(kinds, f.name.Kind) && f.isReady() && f.isBehind() {
+			count++
+		}
+	}
+	return count
 }
 
 // Listen calls hear with each message on a channel that has no versions, until

@@ -5,11 +5,11 @@ import (
 	"sync/atomic"
 )
 
-// mail is an event, a goal, or both.
+// mail is an event, a request, or both.
 type mail struct {
-	event string
-	own   bool // it came in a reply, which can overtake earlier events
-	goal  *goal
+	event   string
+	own     bool // it came in a reply, which can overtake earlier events
+	request *request
 }
 
 // Past these, a feed that lags drops its events and reads a snapshot.
@@ -34,7 +34,7 @@ func (in *inbox) add(m mail) {
 		in.overflowed.Store(true)
 		m.event = ""
 	}
-	if m.event != "" || m.goal != nil {
+	if m.event != "" || m.request != nil {
 		in.mail, in.bytes = append(in.mail, m), in.bytes+len(m.event)
 	}
 }

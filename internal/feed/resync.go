@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/link"
@@ -23,8 +24,8 @@ func (h *Hub) StartResyncs() {
 func (h *Hub) runResyncs() {
 	l := h.link
 	trouble := link.Trouble{Failed: "cannot reach Redis; serving what is known", Recovered: "Redis is reachable again"}
-	// Resyncs come a tenth early. A feed that is behind waits that long for the event, and
-	// still has its snapshot within the interval.
+	// A feed that a resync finds behind first waits a tenth of the interval for the event. Resyncs
+	// come that much early, so that it still has its snapshot within a RefreshInterval of the write.
 	tenth := l.RefreshInterval / 10
 	// The first wait varies more, to spread out processes that started together.
 	for wait := 4*tenth + rand.N(5*tenth); ; wait = 9*tenth - rand.N(tenth/2) {
@@ -60,7 +61,7 @@ func (h *Hub) resyncWithRoutines(ctx context.Context) error {
 		finish(result)
 	}
 	if result.WritesRefused && !h.writesRefused {
-		// If the master has been demoted, commands are just moving to the new one.
+		// After a failover, the refusal has made go-redis leave the demoted master. Try the new one soon.
 		time.AfterFunc(h.link.RefreshInterval/10, h.resyncNow.Raise)
 	}
 	h.writesRefused = result.WritesRefused
@@ -70,9 +71,9 @@ func (h *Hub) resyncWithRoutines(ctx context.Context) error {
 }
 
 // resync tells each feed that differs from Redis to catch up or, with reload, each
-// feed to read a snapshot. It returns those goals.
-func (h *Hub) resync(ctx context.Context, batch store.Batch, reload bool) (store.BatchResult, []*goal, error) {
-	feeds := h.Loaded()
+// feed to read a snapshot. It returns those requests.
+func (h *Hub) resync(ctx context.Context, batch store.Batch, reload bool) (store.BatchResult, []*request, error) {
+	feeds := slices.DeleteFunc(h.all(), func(f *Feed) bool { return !f.isReady() })
 	since := make([]store.Version, len(feeds))
 	batch.Feeds = make([]store.Feed, len(feeds))
 	for i, f := range feeds {
@@ -83,21 +84,21 @@ func (h *Hub) resync(ctx context.Context, batch store.Batch, reload bool) (store
 		return result, nil, err
 	}
 	h.link.Contact.Resynced(result.WritesRefused)
-	var goals []*goal
+	var requests []*request
 	for i, f := range feeds {
-		g := &goal{since: since[i], target: result.Versions[i], reload: reload && !f.policy.LoadsDoHarm, awaited: reload}
-		if g.reload || g.target != g.since || f.behind.Load() {
-			goals = append(goals, f.pursue(g, ""))
+		r := &request{since: since[i], target: result.Versions[i], reload: reload && !f.view.LoadsDoHarm(), awaited: reload}
+		if r.reload || r.target != r.since || f.behind.Load() {
+			requests = append(requests, f.ask(r, ""))
 		}
 	}
-	return result, goals, nil
+	return result, requests, nil
 }
 
 // Refresh has every feed read a snapshot, and returns when readers see them.
 func (h *Hub) Refresh(ctx context.Context) error {
-	_, goals, err := h.resync(ctx, store.Batch{}, true)
-	for _, g := range goals {
-		err = cmp.Or(err, g.wait(ctx))
+	_, requests, err := h.resync(ctx, store.Batch{}, true)
+	for _, r := range requests {
+		err = cmp.Or(err, r.wait(ctx))
 	}
 	return err
 }

@@ -21,7 +21,7 @@ type session struct {
 	pongs chan uint64
 	heard atomic.Bool // a message has arrived since this was last cleared
 
-	locating task.Chore
+	locating task.Chore // runs endIfLeftBehind
 }
 
 // resyncsPerPing spaces the pings on a quiet connection. They can be rare, since a
@@ -39,13 +39,13 @@ func (s *subscriber) session(conn store.Subscription, handshake time.Duration, u
 	joined := map[string]bool{}
 	quiet := time.NewTicker(resyncsPerPing * s.link.RefreshInterval)
 	defer quiet.Stop()
-	for number, probe, timeout := uint64(1), false, handshake; ; {
+	for number, mustPing, timeout := uint64(1), false, handshake; ; {
 		join, leave, p := s.nextWork(joined)
 		if len(joined) == 0 {
 			p.finish(errSilent)
 			return nil
 		}
-		if probe || p != nil || len(join)+len(leave) > 0 {
+		if mustPing || p != nil || len(join)+len(leave) > 0 {
 			err := se.exchange(join, leave, number, timeout)
 			p.finish(err)
 			if err != nil {
@@ -58,12 +58,12 @@ func (s *subscriber) session(conn store.Subscription, handshake time.Duration, u
 		}
 		select {
 		case <-s.wake:
-			probe = false
+			mustPing = false
 		case <-s.resynced:
-			probe = false
+			mustPing = false
 			se.locating.Start(&s.link.Tasks, se.endIfLeftBehind)
 		case <-quiet.C:
-			probe = !se.heard.Swap(false)
+			mustPing = !se.heard.Swap(false)
 		case <-se.life.Done():
 			return context.Cause(se.life)
 		}

@@ -32,6 +32,7 @@ type subscriber struct {
 
 type listener struct{ hear func(message string) }
 
+// A ping is shared by the barriers that begin before it is sent.
 type ping struct {
 	done chan struct{}
 	err  error // set before done is closed
@@ -44,26 +45,29 @@ func (p *ping) finish(err error) {
 	}
 }
 
-func (s *subscriber) init(l *link.Link, source Source, reconnected func()) {
-	s.link, s.source, s.reconnected, s.wake, s.resynced = l, source, reconnected, task.NewSignal(), task.NewSignal()
-	s.listeners, s.changed = map[string][]*listener{}, map[string]struct{}{}
+func newSubscriber(l *link.Link, source Source, reconnected func()) *subscriber {
+	return &subscriber{
+		link: l, source: source, reconnected: reconnected, wake: task.NewSignal(), resynced: task.NewSignal(),
+		listeners: map[string][]*listener{}, changed: map[string]struct{}{},
+	}
 }
 
 func (s *subscriber) listen(channel string, hear func(string)) (stop func()) {
 	l := &listener{hear}
-	s.edit(channel, func(others []*listener) []*listener { return append(others, l) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setListeners(channel, append(slices.Clone(s.listeners[channel]), l))
 	s.start.Do(func() { s.link.Tasks.Go(s.run) })
 	return func() {
-		s.edit(channel, func(all []*listener) []*listener {
-			return slices.DeleteFunc(all, func(other *listener) bool { return other == l })
-		})
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.setListeners(channel, slices.DeleteFunc(slices.Clone(s.listeners[channel]), func(other *listener) bool { return other == l }))
 	}
 }
 
-func (s *subscriber) edit(channel string, change func([]*listener) []*listener) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listeners[channel] = change(slices.Clone(s.listeners[channel])); len(s.listeners[channel]) == 0 {
+// setListeners needs mu.
+func (s *subscriber) setListeners(channel string, listeners []*listener) {
+	if s.listeners[channel] = listeners; len(listeners) == 0 {
 		delete(s.listeners, channel)
 	}
 	s.changed[channel] = struct{}{}
@@ -153,8 +157,8 @@ func (s *subscriber) run() {
 	}
 }
 
-// idle reports whether there is no listener, and then forgets the last failure: it
-// says nothing about the connection that a later one will get.
+// idle reports whether there is no listener. It then forgets the last failure, which
+// must not fail the barrier of a listener that comes much later.
 func (s *subscriber) idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

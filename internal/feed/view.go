@@ -7,14 +7,18 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A View is the local copy that a feed keeps equal to Redis. But for Policy, only
+// A View is the local copy that a feed keeps equal to Redis. But for LoadsDoHarm, only
 // the feed's goroutine calls its methods, under no lock.
 type View interface {
-	// Policy is called once, first.
-	Policy() Policy
-	// Load replaces the copy, which is at current, with a snapshot, and returns
-	// the snapshot's version.
-	Load(ctx context.Context, current store.Version) (store.Version, error)
+	// Saved is called first, and returns nil if the view cannot start without Redis. Otherwise
+	// the feed calls resume if the first load meets an outage, and loads when Redis is back.
+	Saved() (resume func())
+	// Load replaces the copy, which is at current, with a snapshot. ctx has no deadline: a
+	// view that makes many calls to Redis may give timeout to each, and not to all together.
+	Load(ctx context.Context, current store.Version, timeout time.Duration) (Loaded, error)
+	// LoadsDoHarm reports whether a needless Load empties the view. Its feed then waits
+	// longer for a late event, and Refresh loads it only if it differs from Redis.
+	LoadsDoHarm() bool
 	// Apply takes in the next event. It reports false if a snapshot is needed instead.
 	Apply(event store.Event) bool
 	// Flush shows readers what has changed, at once if urgent. It returns how
@@ -24,26 +28,8 @@ type View interface {
 	Close()
 }
 
-// A Policy is what a kind of view asks of its feed.
-type Policy struct {
-	// LoadsDoHarm is for a view that a needless Load empties. Its feed waits longer
-	// for a late event, and Refresh loads it only if it differs from Redis.
-	LoadsDoHarm bool
-
-	// SelfTimed is for a view whose Load may take long, and bounds each of its own
-	// calls. Its context has no deadline.
-	SelfTimed bool
-}
-
-// A Resumer is a View that may be able to start without Redis.
-type Resumer interface {
-	// Saved returns nil if there is nothing to start from. Otherwise the feed calls
-	// resume if the first load meets an outage, and loads when Redis is back.
-	Saved() (resume func())
-}
-
-// A Reloader is a View that needs a new snapshot at times when no event calls for one.
-type Reloader interface {
-	// ReloadIn is called after each Load. It returns when to load again, or 0.
-	ReloadIn() time.Duration
+// Loaded is the result of a [View.Load].
+type Loaded struct {
+	Version  store.Version // of the snapshot
+	ReloadIn time.Duration // if not 0, the view wants another then, even if no event calls for one
 }

@@ -140,6 +140,14 @@ func (l *Link) Try(ctx context.Context, call func(context.Context) error) error 
 	return err
 }
 
+// TryIf is Try if there is something to fall back on, and otherwise only makes the call.
+func (l *Link) TryIf(ctx context.Context, hasFallback bool, call func(context.Context) error) error {
+	if hasFallback {
+		return l.Try(ctx, call)
+	}
+	return call(ctx)
+}
+
 var errSilent = fmt.Errorf("no answer in %v: %w", outageAfter, context.DeadlineExceeded)
 
 // A Trouble logs a lasting failure once, and its end. It belongs to one goroutine.

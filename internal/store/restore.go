@@ -29,19 +29,9 @@ func (s *Store) Merge(ctx context.Context, name string, local, remote *model.Con
 	return model.NewMerge(local, remote, overwritten), nil
 }
 
-// Restore writes back what local, an earlier copy, has over remote, the config as
-// Redis holds it now. It returns the result, which is remote itself if that lacked
-// nothing. ErrConflict says to read again: the config has changed since remote
-// was read, or another client is writing it back.
-func (s *Store) Restore(ctx context.Context, name string, local, remote *model.Config, conversionFor model.ConversionFor) (*model.Config, error) {
-	m, err := s.Merge(ctx, name, local, remote)
-	if err != nil {
-		return nil, err
-	}
-	if !m.Needed() {
-		return remote, nil
-	}
-
+// WriteBack stores the result of a merge, and returns it. ErrConflict says to read again: the
+// config has changed since it was read for the merge, or another client is writing it back.
+func (s *Store) WriteBack(ctx context.Context, name string, m *model.Merge, conversionFor model.ConversionFor) (*model.Config, error) {
 	token := NewToken()
 	w, err := m.ConvertedWriteBack(token, name, conversionFor)
 	if err != nil {
@@ -50,14 +40,14 @@ func (s *Store) Restore(ctx context.Context, name string, local, remote *model.C
 	merged, set := w.Result, wire.Pack(w.SetFields...)
 	bytes := len(set)
 	args := []any{
-		remote.Version.String(), merged.Version.Counter, flag(w.RestartHistory), flag(merged.IsRemoved()),
+		w.Over.String(), merged.Version.Counter, flag(w.RestartHistory), flag(merged.IsRemoved()),
 		set, wire.Pack(w.DeleteFields...), merged.Revision + 1 - int64(len(w.History)),
 	}
 	for _, entry := range w.History {
 		args, bytes = append(args, entry.Text, entry.Size), bytes+len(entry.Text)
 	}
 	if bytes > chunkBytes {
-		if err := s.lockWriteBack(ctx, name, remote.Version); err != nil {
+		if err := s.lockWriteBack(ctx, name, w.Over); err != nil {
 			return nil, err
 		}
 	}

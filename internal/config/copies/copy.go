@@ -3,6 +3,7 @@ package copies
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -22,16 +23,15 @@ type localCopy struct {
 	name  string
 	shown atomic.Pointer[shown] // set before any Handle exists
 
-	mu      sync.Mutex
-	readers []reader // replaced, never changed in place
-	owed    *opening // what Open could not do in an outage
-	secrets []string // all that it has known: Redis may lose the schemas that declare them
+	mu        sync.Mutex
+	readers   map[*Handle]func() // what each has attached; replaced, never changed
+	postponed []model.Schema     // of the bindings that opened in an outage, until the config has been created
+	secrets   []string           // all that it has known: Redis may lose the schemas that declare them
 
 	// Owned by the feed's goroutine.
-	live     *model.Config // nil until Redis has answered
-	copies   []savedCopy   // from disk, until then
-	reader   *store.ConfigReader
-	failures int // of Load, in a row
+	live   *model.Config       // nil until Redis has answered
+	copies []savedCopy         // from disk, until then
+	reader *store.ConfigReader // its Timeout bounds each call of the running Load
 }
 
 // shown is what readers see.
@@ -41,47 +41,35 @@ type shown struct {
 	refusal error
 }
 
-type reader struct {
-	handle  *Handle
-	changed func()
-}
-
-type opening struct{ secrets []string }
-
-func newLocalCopy(s *Set, name string) *localCopy {
-	return &localCopy{set: s, name: name, reader: s.store.NewConfigReader(name)}
-}
-
-func (m *localCopy) attach(r reader) {
+// setReader attaches changed for h or, given nil, removes it.
+func (m *localCopy) setReader(h *Handle, changed func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.readers = append(slices.Clip(m.readers), r)
-}
-
-func (m *localCopy) detach(h *Handle) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.readers = slices.DeleteFunc(slices.Clone(m.readers), func(r reader) bool { return r.handle == h })
+	m.readers = maps.Clone(m.readers)
+	if m.readers[h] = changed; changed == nil {
+		delete(m.readers, h)
+	}
 }
 
 func (m *localCopy) show(now shown) {
-	m.noteLacking(m.shown.Swap(&now), now.state.Lacking)
+	lacked := m.lacking()
+	m.shown.Store(&now)
+	m.noteLacking(lacked, now.state.Lacking)
 	m.mu.Lock()
 	readers := m.readers
 	m.mu.Unlock()
-	for _, r := range readers {
-		r.changed()
+	for _, changed := range readers {
+		changed()
 	}
 }
 
-// createLater has the next Load create the config and mark secrets.
-func (m *localCopy) createLater(secrets []string) {
+// createLater has the next Load create the config and mark the schema's secrets.
+func (m *localCopy) createLater(schema model.Schema) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.owed != nil {
-		secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(secrets, m.owed.secrets))))
+	if !slices.ContainsFunc(m.postponed, func(other model.Schema) bool { return other.ID == schema.ID }) {
+		m.postponed = append(m.postponed, schema)
 	}
-	m.owed = &opening{secrets}
 }
 
 // withSecrets returns state with all the secrets that the copy has known, and remembers state's.
@@ -93,10 +81,9 @@ func (m *localCopy) withSecrets(state *model.Config) *model.Config {
 	return state
 }
 
-func (*localCopy) Policy() feed.Policy      { return feed.Policy{SelfTimed: true} }
+func (*localCopy) LoadsDoHarm() bool        { return false }
 func (*localCopy) Flush(bool) time.Duration { return 0 }
 
-// Saved implements [feed.Resumer].
 func (m *localCopy) Saved() (resume func()) {
 	if m.copies = m.set.readAll(m.name); len(m.copies) == 0 {
 		return nil
@@ -105,17 +92,9 @@ func (m *localCopy) Saved() (resume func()) {
 	return func() { m.show(shown{state: newest, saved: true}) }
 }
 
-// ReloadIn implements [feed.Reloader]. A snapshot a day keeps the saved copies fresh.
-func (m *localCopy) ReloadIn() time.Duration {
-	if m.set.dir == nil {
-		return 0
-	}
-	return confirmEvery - rand.N(confirmEvery/10)
-}
-
 // Apply shows each event, so that a good revision just before a bad one is not skipped.
 func (m *localCopy) Apply(event store.Event) bool {
-	if event.Before != m.live.Version { // a Load has got further, and then failed
+	if event.Before != m.live.Version { // a Load has changed live and then failed, so the feed still has the older version
 		return false
 	}
 	next, inOrder := m.live.Next(event.After, event.Change)
@@ -127,31 +106,24 @@ func (m *localCopy) Apply(event store.Event) bool {
 	return inOrder
 }
 
-func (m *localCopy) Load(ctx context.Context, _ store.Version) (store.Version, error) {
-	m.reader.Timeout, m.reader.Progress = m.callTimeout(), m.warnIfSlow()
+func (m *localCopy) Load(ctx context.Context, _ store.Version, timeout time.Duration) (feed.Loaded, error) {
+	m.reader.Timeout, m.reader.Progress = timeout, m.warnIfSlow()
 	err := m.reconcile(ctx)
 	if err == nil {
-		err = m.payOwed(ctx)
+		err = m.createPostponed(ctx)
 	}
-	if err == nil {
-		m.failures = 0
-		m.show(shown{state: m.live})
-		return m.live.Version, nil
+	if err != nil {
+		if last := m.shown.Load(); last != nil && store.Refused(err) && !store.Unavailable(err) {
+			m.show(shown{state: last.state, saved: last.saved, refusal: err})
+		}
+		return feed.Loaded{}, err
 	}
-	m.failures++
-	if last := m.shown.Load(); last != nil && store.Refused(err) && !store.Unavailable(err) {
-		m.show(shown{state: last.state, saved: last.saved, refusal: err})
+	m.show(shown{state: m.live})
+	loaded := feed.Loaded{Version: m.live.Version}
+	if m.set.dir != nil { // a snapshot a day keeps the saved copies fresh
+		loaded.ReloadIn = confirmEvery - rand.N(confirmEvery/10)
 	}
-	return store.Version{}, err
-}
-
-// callTimeout bounds each call of a Load. The first attempt to catch up is short,
-// in case its connection is dead; later ones leave time for a slow link.
-func (m *localCopy) callTimeout() time.Duration {
-	if m.shown.Load() == nil {
-		return firstLoadTimeout
-	}
-	return m.set.link.CallTimeout() << min(m.failures, 4)
+	return loaded, nil
 }
 
 // warnIfSlow returns a function that logs, once, that a download is taking long.
@@ -165,22 +137,23 @@ func (m *localCopy) warnIfSlow() func() {
 	}
 }
 
-func (m *localCopy) payOwed(ctx context.Context) error {
+// createPostponed does what Open could not do in an outage.
+func (m *localCopy) createPostponed(ctx context.Context) error {
 	m.mu.Lock()
-	owed := m.owed
+	schemas := m.postponed
 	m.mu.Unlock()
-	if owed == nil {
+	if len(schemas) == 0 {
 		return nil
 	}
-	bounded, cancel := context.WithTimeout(ctx, time.Second+m.callTimeout())
+	bounded, cancel := context.WithTimeout(ctx, writeBackWait+m.reader.Timeout)
 	defer cancel()
-	if _, err := m.set.create(bounded, m.name, owed.secrets); err != nil {
-		return err
+	for _, schema := range schemas {
+		if _, err := m.set.create(bounded, m.name, schema); err != nil {
+			return err
+		}
 	}
 	m.mu.Lock()
-	if m.owed == owed {
-		m.owed = nil
-	}
+	m.postponed = m.postponed[len(schemas):]
 	m.mu.Unlock()
 	return m.reconcile(ctx)
 }
@@ -221,7 +194,7 @@ func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*mo
 		return m.writeBack(ctx, m.withSecrets(m.live), remote)
 	}
 	for ; len(m.copies) > 0; m.copies = m.copies[1:] {
-		switch c := m.copies[0]; judge(c.config, remote) {
+		switch c := m.copies[0]; validityOf(c.config, remote) {
 		case fresh:
 			var err error
 			if remote, err = m.writeBack(ctx, c.config, remote); err != nil {
@@ -239,11 +212,15 @@ func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*mo
 }
 
 func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.callTimeout())
+	ctx, cancel := context.WithTimeout(ctx, m.reader.Timeout)
 	defer cancel()
-	merged, err := m.set.store.Restore(ctx, m.name, local, remote, encryption.ForWriteBack)
+	merge, err := m.set.store.Merge(ctx, m.name, local, remote)
+	if err != nil || !merge.Needed() {
+		return remote, err
+	}
+	merged, err := m.set.store.WriteBack(ctx, m.name, merge, encryption.ForWriteBack)
 	if errors.Is(err, store.ErrReadOnly) {
-		return m.keepInMemory(ctx, local, remote)
+		return merge.InMemory(), nil
 	}
 	switch log := m.set.link.Log; {
 	case err != nil, merged.Revision == remote.Revision:

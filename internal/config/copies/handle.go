@@ -1,7 +1,6 @@
 package copies
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
@@ -34,10 +33,7 @@ func (h *Handle) Offline() bool { return h.openedOffline || h.local.shown.Load()
 // Attach has changed called after each new State or Err, until Close; a call may
 // still be under way then. It runs on the feed's goroutine, so State stays the
 // same while it runs, and it misses none.
-func (h *Handle) Attach(changed func()) { h.local.attach(reader{h, changed}) }
-
-// Reload reads a snapshot, and returns when readers have seen it.
-func (h *Handle) Reload(ctx context.Context) error { return h.feed.Reload(ctx) }
+func (h *Handle) Attach(changed func()) { h.local.setReader(h, changed) }
 
 // Accept has a state saved soon as the last one that the reader could use.
 func (h *Handle) Accept(state *model.Config) {
@@ -51,7 +47,7 @@ func (h *Handle) Accept(state *model.Config) {
 func (h *Handle) Accepted() *model.Config {
 	now, set, name := h.local.shown.Load(), h.local.set, h.local.name
 	for _, schema := range []string{h.schema, anySchema} {
-		if c := set.read(name, schema); c != nil && (now.saved || judge(c, now.state) == fresh) {
+		if c := set.read(name, schema); c != nil && (now.saved || validityOf(c, now.state) == fresh) {
 			return c
 		}
 	}
@@ -61,7 +57,7 @@ func (h *Handle) Accepted() *model.Config {
 // Close gives up the local copy. A second call does nothing.
 func (h *Handle) Close() {
 	h.closeOnce.Do(func() {
-		h.local.detach(h)
+		h.local.setReader(h, nil)
 		h.feed.Release()
 	})
 }

@@ -1,62 +1,51 @@
 package copies
 
 import (
-	"context"
-	"maps"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/feed"
 )
 
-// keepInMemory stands in for a write-back that the Redis user may not make.
-func (m *localCopy) keepInMemory(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
-	merge, err := m.set.store.Merge(ctx, m.name, local, remote)
-	if err != nil {
-		return nil, err
-	}
-	return merge.InMemory(), nil
-}
+// This file reports the values that Redis has lost, when the Redis user may not write them back.
 
 // keysNamed is how many lacking keys of a config a log line or a process's record names.
 const keysNamed = 10
 
-// noteLacking tells of a change in what Redis lacks. last is nil for the first state.
-func (m *localCopy) noteLacking(last *shown, lacking []string) {
-	var lacked []string
-	if last != nil {
-		lacked = last.state.Lacking
+func (m *localCopy) lacking() []string {
+	if now := m.shown.Load(); now != nil {
+		return now.state.Lacking
 	}
+	return nil
+}
+
+// noteLacking tells of a change in what Redis lacks.
+func (m *localCopy) noteLacking(before, now []string) {
 	switch log := m.set.link.Log; {
-	case slices.Equal(lacked, lacking):
+	case slices.Equal(before, now):
 		return
-	case len(lacked) == 0:
+	case len(before) == 0:
 		log.Warn("rollcall: Redis has lost values of a config, and this Redis user may not write them back; keeping them in memory",
-			"config", m.name, "count", len(lacking), "keys", lacking[:min(len(lacking), keysNamed)])
-	case len(lacking) == 0:
+			"config", m.name, "count", len(now), "keys", now[:min(len(now), keysNamed)])
+	case len(now) == 0:
 		log.Info("rollcall: Redis has all of a config again", "config", m.name)
 	}
-	m.set.setLacking(m.name, lacking[:min(len(lacking), keysNamed)])
+	m.set.lackingChanged()
 }
 
-// Close implements [feed.View].
+// Close implements [feed.View]. The copy has left the hub by now, and so Lacking.
 func (m *localCopy) Close() {
-	if last := m.shown.Load(); last != nil && len(last.state.Lacking) > 0 {
-		m.set.setLacking(m.name, nil)
+	if len(m.lacking()) > 0 {
+		m.set.lackingChanged()
 	}
-}
-
-func (s *Set) setLacking(config string, keys []string) {
-	s.mu.Lock()
-	if s.lacking[config] = keys; len(keys) == 0 {
-		delete(s.lacking, config)
-	}
-	s.mu.Unlock()
-	s.lackingChanged()
 }
 
 // Lacking returns, by config, the first of the keys that Redis has lost and the client may not write back.
 func (s *Set) Lacking() map[string][]string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return maps.Clone(s.lacking)
+	lacking := map[string][]string{}
+	for _, m := range feed.Views[*localCopy](s.hub) {
+		if keys := m.lacking(); len(keys) > 0 {
+			lacking[m.name] = keys[:min(len(keys), keysNamed)]
+		}
+	}
+	return lacking
 }

@@ -118,19 +118,11 @@ func (o *Optional) retry(err error) {
 
 func (o *Optional) follow(ctx context.Context) error {
 	s := o.Set
-	if !s.canDoWithoutRedis(o.Name) {
-		read := func(ctx context.Context) error { return s.checkReadable(ctx, o.Name) }
-		var err error
-		if s.dir != nil {
-			err = s.link.Try(ctx, read)
-		} else {
-			err = read(ctx)
-		}
-		if err != nil {
-			return err
-		}
+	mayGoWithout := s.dir != nil && !s.canDoWithoutRedis(o.Name) // it starts in an outage, and has no saved copy
+	if err := s.link.TryIf(ctx, mayGoWithout, func(ctx context.Context) error { return s.checkReadable(ctx, o.Name) }); err != nil {
+		return err
 	}
-	h, err := s.Follow(ctx, o.Name)
+	h, err := s.follow(ctx, o.Name, anySchema)
 	if s.dir != nil && store.Unavailable(err) && ctx.Err() == nil {
 		return errors.Join(link.ErrOutage, err) // Redis has just gone, or the saved copy is unreadable
 	} else if err != nil {

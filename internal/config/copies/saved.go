@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ type savedCopy struct {
 	config *model.Config
 }
 
-// anySchema stands for the schema of a copy that no struct has judged: a watch's, or a snapshot's.
+// anySchema stands for the schema of a copy that no struct has accepted: a watch's, or a snapshot's.
 const anySchema = "any"
 
 const (
@@ -26,17 +27,17 @@ const (
 	outdatedAfter = 30 * 24 * time.Hour
 )
 
-// A standing is what a saved copy is worth once Redis has answered.
-type standing int
+// A validity says what a saved copy is worth once Redis has answered.
+type validity int
 
 const (
-	fresh   standing = iota // it is written back, as a running client's copy would be
+	fresh   validity = iota // it is written back, as a running client's copy would be
 	stale                   // not confirmed for a week
 	removed                 // of a config that has been deleted since
 	foreign                 // of another Redis
 )
 
-func judge(earlier, current *model.Config) standing {
+func validityOf(earlier, current *model.Config) validity {
 	switch {
 	case current.RemovedSince(earlier):
 		return removed
@@ -96,4 +97,33 @@ func (s *Set) readAll(name string) (copies []savedCopy) {
 		copies = copies[:i]
 	}
 	return copies
+}
+
+// Gone returns those of the files whose config has been deleted, and a watch's file that holds
+// nothing and has no config. A config that Redis merely lacks keeps its files: they may be all
+// that is left of it. A binding needs even an empty one, to start on its defaults in an outage.
+func (s *Set) Gone(files []saved.Key) (gone []saved.Key) {
+	var listed []string
+	if s.link.Background(func(ctx context.Context) (err error) {
+		listed, err = s.store.Configs(ctx)
+		return err
+	}) != nil {
+		return nil
+	}
+	for _, file := range files {
+		if _, exists := slices.BinarySearch(listed, file.Name); exists {
+			continue
+		}
+		var current *model.Config
+		if s.link.Background(func(ctx context.Context) (err error) {
+			current, err = s.store.NewConfigReader(file.Name).Read(ctx)
+			return err
+		}) != nil {
+			return gone
+		}
+		if c := s.read(file.Name, file.Variant); c != nil && (current.RemovedSince(c) || file.Variant == anySchema && len(c.Texts()) == 0) {
+			gone = append(gone, file)
+		}
+	}
+	return gone
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config/model"
@@ -27,56 +26,44 @@ type Set struct {
 	dir   *saved.Dir // nil without a state directory
 
 	lackingChanged func()
-	mu             sync.Mutex
-	lacking        map[string][]string // guarded by mu
 }
 
 // NewSet does no I/O. dir may be nil. lackingChanged is called when Lacking has another result.
 func NewSet(l *link.Link, hub *feed.Hub, s *store.Store, dir *saved.Dir, lackingChanged func()) *Set {
-	return &Set{link: l, hub: hub, store: s, dir: dir, lackingChanged: lackingChanged, lacking: map[string][]string{}}
+	return &Set{link: l, hub: hub, store: s, dir: dir, lackingChanged: lackingChanged}
 }
 
 func feedOf(name string) store.Feed { return store.Feed{Kind: store.KindConfig, Name: name} }
 
-// Follow returns a handle on a config once its local copy is loaded or, in an outage,
+// follow returns a handle on a config once its local copy is loaded or, in an outage,
 // has resumed from a saved copy. A config that does not exist is not created.
-func (s *Set) Follow(ctx context.Context, name string) (*Handle, error) {
-	return s.follow(ctx, name, anySchema)
-}
-
 func (s *Set) follow(ctx context.Context, name, schema string) (*Handle, error) {
-	f, m, err := feed.Follow(ctx, s.hub, feedOf(name), func() *localCopy { return newLocalCopy(s, name) })
+	f, m, err := feed.Follow(ctx, s.hub, feedOf(name), func() *localCopy {
+		return &localCopy{set: s, name: name, readers: map[*Handle]func(){}, reader: s.store.NewConfigReader(name)}
+	})
 	if err != nil {
 		return nil, err
 	}
 	return &Handle{feed: f, local: m, schema: schema}, nil
 }
 
-// Open is Follow for a binding: it first makes sure that the config exists and
+// Open follows a config for a binding. It first makes sure that the config exists and
 // that schema's secrets are marked. If it goes on through an outage, the local copy
 // does that when Redis is back.
 //
 // A Redis user who may not write the config does neither. Open then fails if there is
 // no config, since it cannot tell a new one from one that Redis has lost.
 func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Handle, error) {
-	secrets := schema.SecretKeys()
 	var opened store.Opening
-	create := func(ctx context.Context) (err error) {
-		opened, err = s.create(ctx, name, secrets)
-		return err
-	}
-	write := s.hub.BeginWrite(feedOf(name))
-	var err error
-	if s.canDoWithoutRedis(name) {
-		err = s.link.Try(ctx, create)
-	} else {
-		err = create(ctx)
-	}
+	err := s.hub.Write(ctx, feedOf(name), func() (store.Receipt, error) { // a feed that is running already may lag behind
+		err := s.link.TryIf(ctx, s.canDoWithoutRedis(name), func(ctx context.Context) (err error) {
+			opened, err = s.create(ctx, name, schema)
+			return err
+		})
+		return opened.Receipt, err
+	})
 	outage := errors.Is(err, link.ErrOutage)
-	if err == nil {
-		write.Landed(opened.Receipt)
-		write.Await(ctx) // a feed that was already running may lag behind
-	} else if !outage {
+	if err != nil && !outage {
 		return nil, err
 	}
 
@@ -87,7 +74,7 @@ func (s *Set) Open(ctx context.Context, name string, schema model.Schema) (*Hand
 	}
 	if err == nil && outage {
 		h.openedOffline = true
-		h.local.createLater(secrets)
+		h.local.createLater(schema)
 		s.link.Tasks.Go(func() { _ = h.feed.Reload(s.link.Life) }) // the feed repeats it until it succeeds
 	}
 	return h, err
@@ -99,26 +86,28 @@ var errMayNotCreate = errors.New("is neither in Redis nor saved in a StateDir, a
 // checkReadable lets a user who may not read a config find that out before it subscribes:
 // a denied channel would break the pub/sub connection that all feeds share.
 func (s *Set) checkReadable(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, firstLoadTimeout)
+	if s.hub.Find(feedOf(name)) != nil || s.canDoWithoutRedis(name) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, feed.FirstLoadTimeout)
 	defer cancel()
 	_, err := s.store.ReadTag(ctx, name)
 	return err
 }
 
-// firstLoadTimeout bounds each call of a first load, which has one attempt.
-const firstLoadTimeout = 10 * time.Second
-
 func (s *Set) canDoWithoutRedis(name string) bool {
 	return s.dir != nil && (s.hub.Find(feedOf(name)) != nil || len(s.savedSchemas(name)) > 0)
 }
 
-// create makes sure that a config exists and that secrets are marked. If Redis has
-// just lost it, create gives running clients a moment to write it back, so that
-// this process does not start on defaults.
-func (s *Set) create(ctx context.Context, name string, secrets []string) (store.Opening, error) {
+// writeBackWait is how long a process that starts waits for others to write a lost config back.
+const writeBackWait = time.Second
+
+// create makes sure that a config exists and that the schema's secrets are marked. If Redis
+// has just lost it, create waits for the write-back, so that this process does not start on defaults.
+func (s *Set) create(ctx context.Context, name string, schema model.Schema) (store.Opening, error) {
 	for start := time.Now(); ; {
-		opened, err := s.store.OpenConfig(ctx, name, secrets)
-		if err != nil || !opened.Lost || time.Since(start) > time.Second {
+		opened, err := s.store.OpenConfig(ctx, name, schema.SecretKeys())
+		if err != nil || !opened.Lost || time.Since(start) > writeBackWait {
 			return opened, err
 		}
 		if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {

@@ -19,12 +19,10 @@ import (
 // schemas are read after each state, and before it is sent.
 func Watch[T any](ctx context.Context, s *Set, name string, convert func(*model.Config) T) (<-chan T, error) {
 	wasFollowed := s.hub.Find(feedOf(name)) != nil
-	if !wasFollowed && !s.canDoWithoutRedis(name) {
-		if err := s.checkReadable(ctx, name); err != nil {
-			return nil, err
-		}
+	if err := s.checkReadable(ctx, name); err != nil {
+		return nil, err
 	}
-	h, err := s.Follow(ctx, name)
+	h, err := s.follow(ctx, name, anySchema)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +44,7 @@ func Watch[T any](ctx context.Context, s *Set, name string, convert func(*model.
 	ctx, cancel := context.WithCancel(ctx)
 	detach := context.AfterFunc(s.link.Life, cancel)
 	h.Attach(func() { w.update(ctx) })
-	if err != nil || h.State() != first { // as after a change just before Attach
+	if err != nil || h.State() != first { // the schemas are unread, or a change came just before Attach
 		w.failed.Raise()
 	}
 	s.link.Tasks.Go(func() {
@@ -63,7 +61,7 @@ type watch[T any] struct {
 	handle   *Handle
 	convert  func(*model.Config) T
 	watchers task.Watchers[T]
-	failed   task.Signal // an update is owed
+	failed   task.Signal // an update has failed, and is to be repeated
 
 	mu             sync.Mutex // held during an update, with its call to Redis
 	sent           *model.Config

@@ -10,6 +10,7 @@ import (
 
 // A WriteBack is what turns the config in Redis into the result of a Merge.
 type WriteBack struct {
+	Over   wire.Version // what Redis must still hold
 	Result *Config
 
 	SetFields    []string // of the hash, each followed by its value
@@ -28,7 +29,7 @@ type HistoryEntry struct {
 // WriteBack returns the write that the call with this token is to make.
 func (m *Merge) WriteBack(token string) WriteBack {
 	local, remote, result := m.local, m.remote, *m.merged
-	w := WriteBack{Result: &result}
+	w := WriteBack{Over: remote.Version, Result: &result}
 	if result.Revision != remote.Revision {
 		result.Tag, result.restored = token, wire.Decimal(result.Revision)
 		w.History, w.RestartHistory = m.history(), !m.keepsHistory()

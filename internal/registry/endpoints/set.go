@@ -19,15 +19,6 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A Store is what a Set needs of Redis.
-type Store interface {
-	Exchange(context.Context, store.Batch) (store.BatchResult, error)
-	IndexedServices(context.Context) ([]string, time.Time, error)
-	ReadService(ctx context.Context, service string) (store.Version, store.Records, error)
-	Lapsed(ctx context.Context, service string, ids []string) (map[string]bool, error)
-	Sweep(ctx context.Context, services []string, published func(service, event string)) error
-}
-
 // A Sink shows one service to its readers.
 type Sink interface {
 	// Show takes changes by ID, and reports whether they changed anything. A live record
@@ -45,7 +36,7 @@ type Sink interface {
 type shared struct {
 	link       *link.Link
 	hub        *feed.Hub
-	store      Store
+	store      *store.Store
 	dir        *saved.Dir
 	emptyFiles atomic.Int32
 }
@@ -73,7 +64,7 @@ type kept struct {
 }
 
 // Init prepares a zero Set, and does no I/O. newSink must not block.
-func (s *Set[S]) Init(l *link.Link, hub *feed.Hub, st Store, dir *saved.Dir, newSink func(service string) S) {
+func (s *Set[S]) Init(l *link.Link, hub *feed.Hub, st *store.Store, dir *saved.Dir, newSink func(service string) S) {
 	s.link, s.hub, s.store, s.dir, s.newSink = l, hub, st, dir, newSink
 	s.sweeping = link.Trouble{Failed: "cannot sweep lapsed leases", Recovered: "sweeping works again"}
 	s.kept = map[string]*kept{}
@@ -103,12 +94,9 @@ func (s *Set[S]) Pin(ctx context.Context, service string) (sink S, unpin func(),
 
 func (s *Set[S]) load(ctx context.Context, service string, pins int) (sink S, k *kept, err error) {
 	saves := s.dir == nil || !saved.Suppressed(ctx)
-	if k, err = s.keep(service, nil, pins, saves); k == nil && err == nil {
-		var f *feed.Feed
-		if f, _, err = feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service, saves) }); err != nil {
-			return sink, nil, err
-		}
-		k, err = s.keep(service, f, pins, saves)
+	f, v, err := feed.Follow(ctx, s.hub, feedOf(service), func() *view { return s.newView(service, saves) })
+	if err == nil {
+		k, err = s.keep(f, v, pins, saves)
 	}
 	if err != nil {
 		return sink, nil, err
@@ -130,24 +118,19 @@ func (s *Set[S]) newView(service string, saves bool) *view {
 // following n new names costs time in proportion to n, not to its square.
 const tableCost = 64
 
-// keep notes a use of a service. For a service that is not kept yet, it takes over the
-// caller's use of the feed f; without f it returns nil, and the caller must follow the feed first.
-func (s *Set[S]) keep(service string, f *feed.Feed, pins int, saves bool) (*kept, error) {
+// keep notes a use of a service, and takes over the caller's use of its feed.
+func (s *Set[S]) keep(f *feed.Feed, v *view, pins int, saves bool) (*kept, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := s.kept[service]
-	if k == nil && f == nil {
-		return nil, nil
-	}
-	if k == nil {
-		if err := s.makeRoom(); err != nil {
-			f.Release()
-			return nil, err
-		}
-		k = &kept{feed: f, view: f.View().(*view)}
-		s.kept[service] = k
-	} else if f != nil {
-		f.Release() // another caller was first
+	k := s.kept[v.name]
+	if k != nil {
+		f.Release() // the Set is a user already
+	} else if err := s.makeRoom(); err != nil {
+		f.Release()
+		return nil, err
+	} else {
+		k = &kept{feed: f, view: v}
+		s.kept[v.name] = k
 	}
 	k.pins, k.lastUsed = k.pins+pins, time.Now()
 	if saves && !k.view.saves.Swap(true) {
@@ -249,4 +232,17 @@ func (s *Set[S]) Close() {
 	for _, k := range services {
 		k.view.sink.Stop()
 	}
+}
+
+// Record returns the record of a listed instance. It is the zero Record if the
+// service is not followed, or does not list that ID.
+func (s *Set[S]) Record(service, id string) store.Record {
+	f := s.hub.Find(feedOf(service))
+	if f == nil {
+		return store.Record{}
+	}
+	v := f.View().(*view)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.members.live[id]
 }

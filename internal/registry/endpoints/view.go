@@ -2,6 +2,7 @@ package endpoints
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,13 +27,12 @@ type view struct {
 	// Owned by the feed's goroutine.
 	file          listFile
 	loaded        bool // from Redis, at least once
-	doubting      bool // the last snapshot had a record that is not believed yet
 	nextShow      time.Time
 	nextForget    time.Time
 	warnedCorrupt bool
 }
 
-func (*view) Policy() feed.Policy { return feed.Policy{} }
+func (*view) LoadsDoHarm() bool { return false }
 
 func (v *view) Saved() (resume func()) {
 	if !v.file.read() {
@@ -45,27 +45,32 @@ func (v *view) Saved() (resume func()) {
 	}
 }
 
-func (v *view) Load(ctx context.Context, _ store.Version) (store.Version, error) {
+func (v *view) Load(ctx context.Context, _ store.Version, timeout time.Duration) (loaded feed.Loaded, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	if !v.loaded {
 		// If no client has been running, nobody has swept this service.
 		if err := v.sweep(ctx, []string{v.name}); err != nil && !store.Refused(err) {
-			return store.Version{}, err
+			return loaded, err
 		}
 	}
 	version, records, err := v.store.ReadService(ctx, v.name)
 	if err != nil {
-		return version, err
+		return loaded, err
 	}
 	believed := records.Good
 	if v.loaded {
 		if believed, err = v.withoutLapsedStrangers(ctx, believed); err != nil {
-			return version, err
+			return loaded, err
 		}
 	}
 	if records.Corrupt != nil && !v.warnedCorrupt {
 		v.link.Log.Warn("rollcall: ignoring a corrupt record", "service", v.name, "error", records.Corrupt)
 	}
-	v.doubting, v.warnedCorrupt = len(believed) < len(records.Good), records.Corrupt != nil
+	loaded.Version, v.warnedCorrupt = version, records.Corrupt != nil
+	if len(believed) < len(records.Good) { // look again soon, since no event tells when a lease is renewed
+		loaded.ReloadIn = min(v.link.RefreshInterval, v.link.TTL/4)
+	}
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -79,7 +84,7 @@ func (v *view) Load(ctx context.Context, _ store.Version) (store.Version, error)
 	}
 	v.members.replace(believed, now)
 	v.members.unsaved, v.loaded = v.members.unsaved || !v.loaded, true
-	return version, nil
+	return loaded, nil
 }
 
 // withoutLapsedStrangers guards against a Redis that has gone back in time: it saves,
@@ -98,14 +103,6 @@ func (v *view) withoutLapsedStrangers(ctx context.Context, records []store.Recor
 	}
 	lapsed, err := v.store.Lapsed(ctx, v.name, strangers)
 	return slices.DeleteFunc(slices.Clone(records), func(r store.Record) bool { return lapsed[r.ID] }), err
-}
-
-// ReloadIn looks again at records in doubt, since a renewal publishes nothing.
-func (v *view) ReloadIn() time.Duration {
-	if !v.doubting {
-		return 0
-	}
-	return min(v.link.RefreshInterval, v.link.TTL/4)
 }
 
 func (v *view) Apply(event store.Event) bool {
@@ -174,11 +171,7 @@ func (v *view) Close() {
 func (v *view) records() []store.Record {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	records := make([]store.Record, 0, len(v.members.live))
-	for _, r := range v.members.live {
-		records = append(records, r)
-	}
-	return records
+	return slices.Collect(maps.Values(v.members.live))
 }
 
 func (v *view) isEmpty() bool {

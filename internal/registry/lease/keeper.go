@@ -82,11 +82,7 @@ func (k *Keeper) Take(ctx context.Context, service, id string, body store.Body) 
 }
 
 func (k *Keeper) writeFirst(ctx context.Context, l *Lease) error {
-	write := func(ctx context.Context) error { return k.put(ctx, l, store.Live) }
-	if !k.Postpone {
-		return write(ctx)
-	}
-	err := k.link.Try(ctx, write)
+	err := k.link.TryIf(ctx, k.Postpone, func(ctx context.Context) error { return k.put(ctx, l, store.Live) })
 	if !errors.Is(err, link.ErrOutage) {
 		return err
 	}
@@ -169,21 +165,24 @@ func (k *Keeper) Close(ctx context.Context) (failure error) {
 
 // put sends a record, and waits until this client's own view shows it.
 func (k *Keeper) put(ctx context.Context, l *Lease, state store.State) error {
-	writes, err := k.send(ctx, []*Lease{l}, state)
-	writes[0].Await(ctx)
+	awaits, err := k.send(ctx, []*Lease{l}, state)
+	for _, await := range awaits {
+		await(ctx)
+	}
 	return err
 }
 
-// send writes the records of at most store.ClaimBatch leases. It returns the first failure.
-func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) ([]feed.Write, error) {
-	claims, writes := make([]store.Claim, len(leases)), make([]feed.Write, len(leases))
+// send writes the records of at most store.ClaimBatch leases. It returns what waits until
+// this client's own views show those that were written, and the first failure.
+func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (awaits []func(context.Context), err error) {
 	if state == store.Live {
 		if err := k.backdate(ctx, leases); err != nil {
-			return writes, err
+			return nil, err
 		}
 	}
+	claims, since := make([]store.Claim, len(leases)), make([]store.Version, len(leases))
 	for i, l := range leases {
-		claims[i], writes[i] = l.claim(state), k.hub.BeginWrite(store.Feed{Kind: store.KindService, Name: l.Service})
+		claims[i], since[i] = l.claim(state), k.hub.Version(l.feed())
 	}
 	sent := time.Now()
 	outcomes, err := k.store.Put(ctx, claims)
@@ -191,7 +190,7 @@ func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (
 		switch l := leases[i]; {
 		case outcome.Err == nil:
 			l.held(sent, outcome.Started, outcome.Drain)
-			writes[i].Landed(outcome.Receipt)
+			awaits = append(awaits, k.hub.Written(l.feed(), since[i], outcome.Receipt))
 		case !errors.Is(outcome.Err, store.ErrConflict):
 			err = cmp.Or(err, outcome.Err)
 		case l.life.Err() == nil:
@@ -199,7 +198,7 @@ func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (
 			k.retire(l, errReplaced)
 		}
 	}
-	return writes, err
+	return awaits, err
 }
 
 // backdate gives postponed leases the time at which Take returned them. Redis would give

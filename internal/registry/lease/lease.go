@@ -169,6 +169,8 @@ func (l *Lease) Release() (err error) {
 	return err
 }
 
+func (l *Lease) feed() store.Feed { return store.Feed{Kind: store.KindService, Name: l.Service} }
+
 // claim returns the record that l wants in Redis.
 func (l *Lease) claim(state store.State) store.Claim {
 	l.mu.Lock()

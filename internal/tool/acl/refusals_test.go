@@ -95,7 +95,7 @@ func cannotChangeByOurScripts(t *testing.T, n *testbed.Node, name string, runnin
 	_, _, applyErr := s.Apply(ctx, name, change, store.Basis{})
 	attempts := []error{
 		applyErr, errOf(s.Remove(ctx, name, "")), errOf(s.StartCanary(ctx, name, change, store.Basis{}, new(store.Canary))),
-		errOf(s.Restore(ctx, name, forged, empty, encryption.ForWriteBack)), errOf(s.Ask(ctx, name, &store.Question{ID: "A"}, &change)),
+		errOf(s.WriteBack(ctx, name, model.NewMerge(forged, empty, nil), encryption.ForWriteBack)), errOf(s.Ask(ctx, name, &store.Question{ID: "A"}, &change)),
 	}
 	if running != nil {
 		_, _, promoteErr := s.Promote(ctx, name, change, store.Basis{}, running)

@@ -106,7 +106,7 @@ func writeBack(ctx context.Context, s *store.Store, name string, local, remote *
 	}
 	result.Outcome, result.Revision, result.Keys = Restored, merge.Revision(), append(result.Keys, merge.Lacking()...)
 	if !dryRun {
-		_, err = s.Restore(ctx, name, local, remote, encryption.ForWriteBack)
+		_, err = s.WriteBack(ctx, name, merge, encryption.ForWriteBack)
 	}
 	return result, err
 }
