@@ -1,20 +1,16 @@
 package httpcall
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptrace"
-	"net/textproto"
 	"net/url"
 	"sync/atomic"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/call/baggage"
 	"github.com/rollcall/rollcall/internal/call/health"
 	"github.com/rollcall/rollcall/internal/call/httpbody"
 	"github.com/rollcall/rollcall/internal/call/proof"
@@ -34,64 +30,65 @@ const (
 
 type kindKey struct{}
 
-// KindOf takes the context with which an attempt is reported.
+// KindOf returns the Kind of the attempt that was reported to the health monitor with ctx.
 func KindOf(ctx context.Context) Kind {
 	kind, _ := ctx.Value(kindKey{}).(Kind)
 	return kind
 }
 
 // An attempt sends a call's request to one instance.
+//
+// Each call allocates one, and the time of a fast call grows with the bytes that it allocates.
+// So the attempt holds its parts by value, and its small fields stand together.
 type attempt[E any] struct {
-	call   *Call[E]
-	peer   *peer
-	body   httpbody.Body
-	out    *http.Request
-	report health.Attempt[E]
-	began  time.Duration
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	clock  *clock // nil without a timeout
+	call      *Call[E]
+	upstream  *upstream
+	report    health.Attempt[E]
+	began     time.Duration
+	cancel    context.CancelCauseFunc // of out's context
+	countdown *countdown              // nil without a timeout
+
+	out   http.Request
+	url   url.URL               // of out
+	trace httptrace.ClientTrace // of out
+	body  httpbody.Body         // of out
+
+	// finish sets these.
+	resp     *http.Response    // nil if none came
+	response httpbody.Response // resp's body
+	err      error             // why there is no response, or else the response's status if that is bad
+	result   retry.Result
 
 	wantsProof bool
-	tooLate    bool // the caller had given up when it began
+	tooLate    bool // the caller had given up before the attempt began
+	overdue    bool // the hedge's delay has passed; the race sets it
 
 	// net/http's hooks set these.
-	asked atomic.Bool  // for a connection
-	sends atomic.Int32 // connections that it was let use
-
-	// finish sets result, and resp or err.
-	result   retry.Result
-	resp     *http.Response
-	status   error         // if the response's is a bad one
-	answered time.Duration // when the response came
-	err      error
-
-	overdue bool // owned by the race
-
-	// These are here to share an allocation.
-	url      url.URL
-	trace    httptrace.ClientTrace
-	response httpbody.Response
+	askedForConn atomic.Bool
+	sends        atomic.Int32 // the connections that it was allowed to use
 }
 
 func (a *attempt[E]) begin(c *Call[E], target Target[E], body httpbody.Body, kind Kind, now time.Duration) {
-	a.call, a.peer, a.body, a.began = c, c.service.peer(target.Instance), body, now
+	a.call, a.upstream, a.body, a.began = c, c.service.upstream(target.Instance), body, now
 	reported := c.ctx
 	if kind != First {
 		reported = context.WithValue(c.ctx, kindKey{}, kind)
 	}
 	a.report.Begin(reported, target.Monitor, target.Endpoint, target.Record, now)
-	a.wantsProof = target.MayBeLapsed || a.peer.wantsProof(now)
+	a.wantsProof = target.MayBeLapsed || a.upstream.wantsProof(now)
 	if a.wantsProof && c.req.GetBody == nil {
-		body.Record() // the address may have changed hands
+		body.Record() // if the address has changed hands, the body must be sent again elsewhere
 	}
 	// A context that can be cancelled costs five allocations, which a plain POST is spared.
-	a.ctx, a.cancel = c.ctx, noCancel
+	ctx, cancel := c.ctx, context.CancelCauseFunc(noCancel)
 	if c.replayable || c.deadline != 0 || c.route.TryTimeout != 0 {
-		a.ctx, a.cancel = context.WithCancelCause(c.ctx)
+		ctx, cancel = context.WithCancelCause(c.ctx)
 	}
-	a.clock = startClock(c.route, c.deadline, now, a.cancel)
-	a.out, a.tooLate = a.request(), c.gaveUp() != nil // now, since a loser may run on after the caller has its request back
+	a.cancel, a.countdown = cancel, startCountdown(c.route, c.deadline, now, cancel)
+	// The loser of a race may be sent after RoundTrip has returned and the caller has changed
+	// its request. So the request is copied here, on the caller's goroutine.
+	a.address(ctx)
+	a.tooLate = c.gaveUp() != nil
 }
 
 func noCancel(error) {}
@@ -100,7 +97,7 @@ var errMisdirected = errs.New(errs.ErrUnreachable, "its address now belongs to a
 
 // finish takes what the base has returned for a.out.
 func (a *attempt[E]) finish(resp *http.Response, err error) {
-	if timeout := a.clock.stop(); timeout != nil && err == nil {
+	if timeout := a.countdown.stop(); timeout != nil && err == nil {
 		// The response came as the time ran out, so its body is being cancelled.
 		a.cancel(timeout)
 		closeBody(resp)
@@ -108,24 +105,23 @@ func (a *attempt[E]) finish(resp *http.Response, err error) {
 	}
 	if err != nil {
 		_, traced := a.call.base.(*http.Transport)
-		refused := traced && !a.asked.Load() && a.sends.Load() == 0 // as for a malformed header
-		a.fail(err, a.tooLate || refused)
+		malformed := traced && !a.askedForConn.Load() && a.sends.Load() == 0 // net/http refused it, as for a bad header
+		a.fail(err, a.tooLate || malformed)
 		return
 	}
 
-	a.answered = health.Now()
-	answer := a.peer.answered(resp)
+	answer := a.upstream.answered(resp)
 	misdirected := answer == proof.Misdirected && resp.StatusCode == http.StatusMisdirectedRequest
 	if a.wantsProof || misdirected {
-		a.peer.weigh(answer, resp.StatusCode, a.call.base, a.out)
+		a.upstream.noteProof(answer, resp.StatusCode, a.call.base, &a.out)
 	}
 	if misdirected {
 		closeBody(resp)
 		a.end(retry.NotRun, errMisdirected, errMisdirected)
 		return
 	}
-	a.result, a.status = resultOf(resp.StatusCode)
-	a.report.Answered(a.status)
+	a.result, a.err = resultOf(resp.StatusCode)
+	a.report.Answered(a.err)
 	resp.Request, resp.Body = a.call.req, a.response.Wrap(resp.Body, a)
 	a.resp = resp
 }
@@ -148,55 +144,19 @@ func closeBody(resp *http.Response) {
 	}
 }
 
-// request returns the call's request, addressed to the attempt's instance.
-func (a *attempt[E]) request() *http.Request {
-	req := a.call.req
-	a.trace.GetConn, a.trace.GotConn = func(string) { a.asked.Store(true) }, a.gotConn
-	if a.clock != nil && !a.body.Empty() {
-		a.trace.WroteHeaders = a.clock.pause
-		a.trace.WroteRequest = func(httptrace.WroteRequestInfo) { a.clock.resume() }
-	}
-	if theirs := httptrace.ContextClientTrace(a.ctx); theirs != nil && theirs.Got1xxResponse != nil {
-		a.trace.Got1xxResponse = removeAnswer // runs before theirs, with which ReverseProxy passes the headers on
-	}
-
-	out := req.WithContext(httptrace.WithClientTrace(a.ctx, &a.trace))
-	a.url = *req.URL
-	a.url.Host = a.peer.Addr
-	out.URL, out.Host, out.Body = &a.url, cmp.Or(req.Host, req.URL.Host), a.body.Reader
-	out.Header = make(http.Header, len(req.Header)+1)
-	maps.Copy(out.Header, req.Header)
-	target := a.peer.target
-	if a.wantsProof {
-		target = a.peer.targetForProof
-	}
-	out.Header[proof.TargetHeader] = target
-	switch value := a.call.baggage; {
-	case value == nil:
-	case *value == "":
-		delete(out.Header, baggage.Header)
-	default:
-		out.Header[baggage.Header] = []string{*value}
-	}
-	return out
-}
-
-func removeAnswer(_ int, header textproto.MIMEHeader) error {
-	delete(header, proof.AnswerHeader)
-	return nil
-}
-
-// fail ends an attempt that got no response.
+// fail ends an attempt that got no response. neverLeft says that no instance was even tried.
 func (a *attempt[E]) fail(err error, neverLeft bool) {
 	// A base that ignores the trace shows only by a dial error that it had no connection.
 	connected := a.sends.Load() > 0
-	unreachable := health.IsUnreachable(err) || a.asked.Load() && !connected
+	unreachable := health.IsUnreachable(err) || a.askedForConn.Load() && !connected
 	result := retry.Broken
+	// net/http dials again after a connection has broken, but for a request that is not
+	// replayable only if it had written nothing. A replayable one may have run by then.
 	if unreachable && (!connected || !a.call.replayable) {
 		result = retry.NotRun
 	}
 
-	cause := context.Cause(a.ctx)
+	cause := context.Cause(a.out.Context())
 	timeout, timedOut := errors.AsType[*Timeout](cause)
 	switch gaveUp := a.call.gaveUp(); {
 	case neverLeft:
@@ -212,7 +172,7 @@ func (a *attempt[E]) fail(err error, neverLeft bool) {
 	case timedOut:
 		a.end(timeout.result(result), timeout, timeout)
 	case unreachable:
-		a.peer.disprove()
+		a.upstream.disprove()
 		err = errs.Mark(errs.ErrUnreachable, err)
 		a.end(result, err, err)
 	default:
@@ -230,7 +190,7 @@ func (a *attempt[E]) end(result retry.Result, err, outcome error) {
 
 // BodyEnded reports an attempt that had a response.
 func (a *attempt[E]) BodyEnded(readErr error) {
-	outcome := a.status
+	outcome := a.err
 	if outcome == nil && readErr != nil {
 		switch gaveUp := a.call.gaveUp(); {
 		case gaveUp == context.Canceled, a.body.Failed():

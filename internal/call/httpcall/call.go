@@ -36,21 +36,14 @@ type Target[E any] struct {
 	Monitor  *health.Monitor[E]
 	Record   *health.Record
 
-	MayBeLapsed bool // so each of its answers must have proof
+	MayBeLapsed bool // its lease may have lapsed, so each of its answers must have proof
 
 	// AtZero says that a split gives it 0%. It may save a call that would fail, but gets no hedge.
 	AtZero bool
 }
 
-// A Request is the caller's, with what its attempts have in place of parts of it.
-type Request struct {
-	Request *http.Request
-	Context context.Context
-	Baggage *string // the header of that name, "" for none; nil keeps the request's
-}
-
-// A Call is one request, with all its attempts. Those read the first group of fields
-// and take sends from the plan. The rest belongs to the caller's goroutine.
+// A Call is one request, with all its attempts. The goroutines of its attempts read the
+// first group of fields, and call plan.TakeSend. The rest belongs to the caller's goroutine.
 type Call[E any] struct {
 	ctx        context.Context // the request's, with its lane
 	req        *http.Request
@@ -114,13 +107,13 @@ func idempotent(method string) bool {
 
 // Run makes attempts until one is good or none may follow, and returns as RoundTrip does.
 //
-// It is apart from Begin, and calls the base itself, to keep the stack under net/http small.
-// A call on a new goroutine only just fits its first stack, and growing that costs a tenth of the call.
+// It is separate from Begin, and calls the base directly, so that few frames lie under net/http's.
+// More would make the stack of a new goroutine grow once more, which costs a tenth of a fast call.
 func (c *Call[E]) Run() (*http.Response, error) {
 	for {
 		a := c.next
 		if c.next = nil; a != nil {
-			a.finish(c.base.RoundTrip(a.out))
+			a.finish(c.base.RoundTrip(&a.out))
 		} else {
 			a = c.awaitRace()
 		}
@@ -149,8 +142,8 @@ func (c *Call[E]) isOverAfter(a *attempt[E]) bool {
 func (c *Call[E]) end() (*http.Response, error) {
 	c.endRace(c.last)
 	c.body.Release()
-	if err := c.last.err; err != nil {
-		return nil, ForClient(errs.Wrap(err, "instance %q of %q", c.last.peer.ID, c.service.Name))
+	if c.last.resp == nil {
+		return nil, ForClient(errs.Wrap(c.last.err, "instance %q of %q", c.last.upstream.ID, c.service.Name))
 	}
 	return c.last.resp, nil
 }
@@ -170,7 +163,7 @@ func (c *Call[E]) running() bool { return c.next != nil || c.race != nil && len(
 // followUp starts the attempt that follows a bad one, if any does.
 func (c *Call[E]) followUp(a *attempt[E]) {
 	if c.deadline != 0 {
-		c.deadline += a.clock.uploadTime()
+		c.deadline += a.countdown.uploadTime()
 	}
 	if _, timedOut := errors.AsType[*Timeout](a.err); timedOut {
 		c.service.note(timeouts)
@@ -178,19 +171,20 @@ func (c *Call[E]) followUp(a *attempt[E]) {
 	if a.err == errMisdirected {
 		c.body.UseRecording()
 	}
-	step := c.plan.After(a.result)
-	if step == retry.Stop || a.result == retry.Unavailable && !c.body.CanCopy() {
+	next := c.plan.After(a.result)
+	if next == retry.Stop || a.result == retry.Unavailable && !c.body.CanCopy() {
 		return
 	}
-	if target, ok := c.pickOther(); ok && (step == retry.Failover || c.service.spend(retries)) {
+	if target, ok := c.pickOther(); ok && (next == retry.Failover || c.service.spend(retries)) {
 		c.startOther(target, Retry)
 	}
 }
 
-// pickOther chooses the instance of a further attempt.
+// pickOther chooses the instance of a further attempt. In a race it prefers one that
+// has a share of the calls, is not aside, and has no overdue call.
 func (c *Call[E]) pickOther() (Target[E], bool) {
 	if c.tried == nil {
-		c.tried = []string{c.first.peer.ID}
+		c.tried = []string{c.first.upstream.ID}
 	}
 	if c.race != nil {
 		if overdue := c.service.overdue(); len(overdue) > 0 {
@@ -246,7 +240,7 @@ func ForClient(err error) error {
 	return err
 }
 
-// A wrappedNetError is a net.Error because its cause is one.
+// A wrappedNetError is a net.Error that answers as its cause does.
 type wrappedNetError struct {
 	error
 	cause net.Error

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/call/health"
 	"github.com/rollcall/rollcall/internal/call/retry"
 	"github.com/rollcall/rollcall/internal/errs"
 )
@@ -32,7 +33,7 @@ func newRace[E any](delay time.Duration) *race[E] {
 func (r *race[E]) enter(a *attempt[E]) {
 	r.running = append(r.running, a)
 	go func() {
-		a.finish(a.call.base.RoundTrip(a.out))
+		a.finish(a.call.base.RoundTrip(&a.out))
 		r.done <- a
 	}()
 }
@@ -44,7 +45,7 @@ func (c *Call[E]) awaitRace() *attempt[E] {
 		case a := <-c.race.done:
 			c.race.running = slices.DeleteFunc(c.race.running, func(other *attempt[E]) bool { return other == a })
 			if a.overdue {
-				a.peer.overdueCalls.Add(-1)
+				a.upstream.overdueCalls.Add(-1)
 			}
 			return a
 		case <-c.race.hedge.C:
@@ -53,15 +54,17 @@ func (c *Call[E]) awaitRace() *attempt[E] {
 	}
 }
 
-// longestHedgeWait is how often, at the least, an overdue call looks for room in the budget.
+// longestHedgeWait limits the wait before an overdue call asks the budget again.
 const longestHedgeWait = 250 * time.Millisecond
 
+// hedge counts the running attempts as overdue, and starts another. If the budget has no
+// room for that, it sets the timer again, for twice as long.
 func (c *Call[E]) hedge() {
 	r := c.race
 	for _, a := range r.running {
 		if !a.overdue {
 			a.overdue = true
-			a.peer.overdueCalls.Add(1)
+			a.upstream.overdueCalls.Add(1)
 		}
 	}
 	if !c.plan.HasRoom() {
@@ -92,15 +95,15 @@ func (c *Call[E]) endRace(winner *attempt[E]) {
 	}
 	r.hedge.Stop()
 	if winner.result == retry.Good && c.route.HedgeAuto {
-		c.service.observe(winner.answered - winner.began)
+		c.service.observe(health.Now() - winner.began)
 	}
 	for _, loser := range r.running {
 		cause := errLostRace
 		if loser.overdue {
-			if c.service.overtaken(loser.peer, loser.began) {
+			if c.service.overtaken(loser.upstream, loser.began) {
 				cause = errHangs
 			}
-			loser.peer.overdueCalls.Add(-1)
+			loser.upstream.overdueCalls.Add(-1)
 		}
 		loser.cancel(cause)
 		go func() { (<-r.done).discard() }()

@@ -17,7 +17,7 @@ type Service struct {
 	Log             *slog.Logger
 	Disproved       func() // is told when an instance has lost its proof
 
-	peers sync.Map // ID to *peer
+	upstreams sync.Map // ID to *upstream
 
 	mu      sync.Mutex // only calls under a route with a timeout, retries or hedges take it
 	budget  retry.Budget
@@ -54,7 +54,7 @@ func (s *Service) note(kind event) {
 	}
 }
 
-// spend reports whether the budget has room for one of retries or hedges.
+// spend takes one retry or hedge from the budget, and reports whether there was room for it.
 func (s *Service) spend(kind event) bool {
 	s.mu.Lock()
 	allowed := s.budget.Spend(health.Now())
@@ -85,25 +85,25 @@ func (s *Service) observe(took time.Duration) {
 // collection, before the calls that it loses to hedges count as its failures.
 const longestStall = 250 * time.Millisecond
 
-// overtaken notes that a hedge has beaten an attempt on p, and reports whether that
-// counts as p's failure. It does if p has answered nothing since it was last beaten,
-// and either that has lasted too long or the budget cannot go on hiding it.
-func (s *Service) overtaken(p *peer, began time.Duration) (hangs bool) {
-	if p.silentSince.CompareAndSwap(0, int64(began)) {
+// overtaken notes that a hedge has beaten an attempt on u, and reports whether that counts
+// as a failure of u. The first time it does not, since u may only have paused. If u is beaten again
+// and has answered nothing in between, it does after longestStall, or once the budget runs low.
+func (s *Service) overtaken(u *upstream, began time.Duration) (hangs bool) {
+	if u.silentSince.CompareAndSwap(0, int64(began)) {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	since := time.Duration(p.silentSince.Load())
+	since := time.Duration(u.silentSince.Load())
 	return since != 0 && (health.Now()-since > longestStall || s.budget.OnReserve())
 }
 
 // overdue returns the IDs of the instances that have an overdue call, or have not
 // answered since one was cancelled.
 func (s *Service) overdue() (ids []string) {
-	s.peers.Range(func(_, value any) bool {
-		if p := value.(*peer); p.overdueCalls.Load() > 0 || p.silentSince.Load() != 0 {
-			ids = append(ids, p.ID)
+	s.upstreams.Range(func(_, value any) bool {
+		if u := value.(*upstream); u.overdueCalls.Load() > 0 || u.silentSince.Load() != 0 {
+			ids = append(ids, u.ID)
 		}
 		return true
 	})

@@ -12,13 +12,14 @@ const (
 
 	// firstDelay holds until a call has been answered.
 	firstDelay = 250 * time.Millisecond
-	// leastDelay keeps the scheduler's jitter from hedging calls that take microseconds.
-	leastDelay = time.Millisecond
+	// leastMargin keeps the scheduler's jitter from hedging calls that all take the same time.
+	leastMargin = time.Millisecond
 )
 
-// A HedgeDelay follows a service's usual latency: it is twice the time in which nine
-// of ten recent calls were answered. A higher percentile would follow the very
-// stalls that hedges are to hide. The zero value is ready, and not safe for concurrent use.
+// A HedgeDelay follows a service's usual latency: it is the p90 of recent calls, plus a
+// margin as wide as the gap from their median to that p90. So a steady service is hedged
+// early, and one whose latency varies is given time. A higher percentile would follow the
+// very stalls that hedges are to hide. The zero value is ready, and not safe for concurrent use.
 type HedgeDelay struct {
 	samples []time.Duration // a ring, once it is full
 	seen    int
@@ -35,7 +36,8 @@ func (h *HedgeDelay) Observe(took time.Duration) {
 	if h.seen++; h.seen < samplesPerUpdate || h.seen%samplesPerUpdate == 0 {
 		sorted := append(make([]time.Duration, 0, samplesKept), h.samples...)
 		slices.Sort(sorted)
-		h.delay = max(2*sorted[len(sorted)*9/10], leastDelay)
+		median, p90 := sorted[len(sorted)/2], sorted[len(sorted)*9/10]
+		h.delay = p90 + max(p90-median, leastMargin)
 	}
 }
 

@@ -4,7 +4,9 @@ package retry
 
 import "sync/atomic"
 
-// A request that may itself be what brings servers down must not reach them all.
+// An attempt is one try of an instance, and a send is one time that the request may have
+// reached a server. An attempt that cannot connect makes no send, and one that net/http
+// replays makes two. Sends are few, since the request itself may be what brings servers down.
 const (
 	maxAttempts = 10
 	maxSends    = 3
@@ -24,12 +26,12 @@ const (
 	Final                     // the call is over: its time is up, or the fault is the caller's
 )
 
-// A Step is what follows an attempt.
-type Step uint8
+// Next is what follows an attempt.
+type Next uint8
 
-// The steps.
+// What may follow.
 const (
-	Stop     Step = iota
+	Stop     Next = iota
 	Failover      // another attempt, since this one added no load or its instance is gone
 	Retry         // another attempt if the Budget allows, since it adds load to a service that may have too much
 )
@@ -67,7 +69,7 @@ func (p *Plan) TakeSend() bool {
 func (p *Plan) HasRoom() bool { return p.attempts < maxAttempts && p.sends.Load() < maxSends }
 
 // After takes in the result of an attempt, and returns what follows it.
-func (p *Plan) After(result Result) Step {
+func (p *Plan) After(result Result) Next {
 	if result == NotRun {
 		p.sends.Add(-1)
 	}

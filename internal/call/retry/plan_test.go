@@ -13,29 +13,29 @@ func TestWhatFollowsAnAttempt(t *testing.T) {
 		repeatable bool
 		retries    int
 		results    []Result
-		steps      []Step
+		nexts      []Next
 	}{
-		"a good answer":                          {true, 2, []Result{Good}, []Step{Stop}},
-		"a 500 is not retried":                   {true, 2, []Result{Erred}, []Step{Stop}},
-		"a call that is over":                    {true, 2, []Result{Final}, []Step{Stop}},
-		"a 503 without retries":                  {true, 0, []Result{Unavailable}, []Step{Stop}},
-		"one retry":                              {true, 1, []Result{Unavailable, Unavailable}, []Step{Retry, Stop}},
-		"two retries":                            {true, 2, []Result{Unavailable, Unavailable, Unavailable}, []Step{Retry, Retry, Stop}},
-		"a try-timeout needs no retries":         {true, 0, []Result{TimedOut, TimedOut, TimedOut}, []Step{Retry, Retry, Stop}},
-		"three sends of any kind":                {true, 2, []Result{Broken, TimedOut, Unavailable}, []Step{Failover, Retry, Stop}},
-		"what did not run is no send":            {true, 0, []Result{Broken, Broken, NotRun, Broken}, []Step{Failover, Failover, Failover, Stop}},
-		"a POST moves on only if it did not run": {false, 2, []Result{NotRun, Broken}, []Step{Failover, Stop}},
-		"a POST is not retried":                  {false, 2, []Result{Unavailable}, []Step{Stop}},
-		"a POST that times out":                  {false, 2, []Result{TimedOut}, []Step{Stop}},
-		"ten attempts":                           {false, 0, slices.Repeat([]Result{NotRun}, 10), append(slices.Repeat([]Step{Failover}, 9), Stop)},
+		"a good answer":                          {true, 2, []Result{Good}, []Next{Stop}},
+		"a 500 is not retried":                   {true, 2, []Result{Erred}, []Next{Stop}},
+		"a call that is over":                    {true, 2, []Result{Final}, []Next{Stop}},
+		"a 503 without retries":                  {true, 0, []Result{Unavailable}, []Next{Stop}},
+		"one retry":                              {true, 1, []Result{Unavailable, Unavailable}, []Next{Retry, Stop}},
+		"two retries":                            {true, 2, []Result{Unavailable, Unavailable, Unavailable}, []Next{Retry, Retry, Stop}},
+		"a try-timeout needs no retries":         {true, 0, []Result{TimedOut, TimedOut, TimedOut}, []Next{Retry, Retry, Stop}},
+		"three sends of any kind":                {true, 2, []Result{Broken, TimedOut, Unavailable}, []Next{Failover, Retry, Stop}},
+		"what did not run is no send":            {true, 0, []Result{Broken, Broken, NotRun, Broken}, []Next{Failover, Failover, Failover, Stop}},
+		"a POST moves on only if it did not run": {false, 2, []Result{NotRun, Broken}, []Next{Failover, Stop}},
+		"a POST is not retried":                  {false, 2, []Result{Unavailable}, []Next{Stop}},
+		"a POST that times out":                  {false, 2, []Result{TimedOut}, []Next{Stop}},
+		"ten attempts":                           {false, 0, slices.Repeat([]Result{NotRun}, 10), append(slices.Repeat([]Next{Failover}, 9), Stop)},
 	} {
 		p := Plan{Repeatable: c.repeatable, Retries: c.retries}
-		var steps []Step
+		var nexts []Next
 		for _, result := range c.results {
 			require.True(t, p.Begin(), name)
-			steps = append(steps, p.After(result))
+			nexts = append(nexts, p.After(result))
 		}
-		assert.Equal(t, c.steps, steps, name)
+		assert.Equal(t, c.nexts, nexts, name)
 	}
 }
 

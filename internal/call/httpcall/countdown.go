@@ -23,7 +23,8 @@ func (t *Timeout) Error() string {
 
 func (t *Timeout) Unwrap() error { return context.DeadlineExceeded }
 
-// result takes what the attempt's result would be if its connection had broken.
+// result returns the result of the attempt that timed out. broken is what that would
+// have been had its connection broken instead, and tells whether the request was sent.
 func (t *Timeout) result(broken retry.Result) retry.Result {
 	switch {
 	case t.setting == route.NameTimeout:
@@ -34,10 +35,10 @@ func (t *Timeout) result(broken retry.Result) retry.Result {
 	return retry.TimedOut
 }
 
-// A clock cancels an attempt that has waited too long for its headers. It stands
+// A countdown cancels an attempt that has waited too long for its headers. It stands
 // still while the request's body is being written, so that it never cuts an upload.
-// stop and uploadTime take a nil clock, for an attempt without a timeout.
-type clock struct {
+// stop and uploadTime take a nil countdown, for an attempt without a timeout.
+type countdown struct {
 	timeout Timeout
 
 	mu       sync.Mutex // net/http writes on a goroutine of its own
@@ -48,14 +49,14 @@ type clock struct {
 	stopped  bool
 }
 
-// startClock times an attempt by the try-timeout or by the call's deadline, whichever comes first.
-func startClock(r *route.Route, deadline, now time.Duration, cancel context.CancelCauseFunc) *clock {
-	var c *clock
+// startCountdown times an attempt by the try-timeout or by the call's deadline, whichever comes first.
+func startCountdown(r *route.Route, deadline, now time.Duration, cancel context.CancelCauseFunc) *countdown {
+	var c *countdown
 	switch {
 	case r.TryTimeout > 0 && (deadline == 0 || now+r.TryTimeout < deadline):
-		c = &clock{timeout: Timeout{route.NameTryTimeout, r.TryTimeout}, due: now + r.TryTimeout}
+		c = &countdown{timeout: Timeout{route.NameTryTimeout, r.TryTimeout}, due: now + r.TryTimeout}
 	case deadline != 0:
-		c = &clock{timeout: Timeout{route.NameTimeout, r.Timeout}, due: deadline}
+		c = &countdown{timeout: Timeout{route.NameTimeout, r.Timeout}, due: deadline}
 	default:
 		return nil
 	}
@@ -63,7 +64,7 @@ func startClock(r *route.Route, deadline, now time.Duration, cancel context.Canc
 	return c
 }
 
-func (c *clock) pause() {
+func (c *countdown) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timer.Stop() {
@@ -71,7 +72,7 @@ func (c *clock) pause() {
 	}
 }
 
-func (c *clock) resume() {
+func (c *countdown) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pausedAt != 0 && !c.stopped {
@@ -81,7 +82,7 @@ func (c *clock) resume() {
 }
 
 // stop returns the Timeout if the time had run out.
-func (c *clock) stop() error {
+func (c *countdown) stop() error {
 	if c == nil {
 		return nil
 	}
@@ -96,8 +97,8 @@ func (c *clock) stop() error {
 	return nil
 }
 
-// uploadTime returns how long a stopped clock has stood still.
-func (c *clock) uploadTime() time.Duration {
+// uploadTime returns how long a stopped countdown has stood still.
+func (c *countdown) uploadTime() time.Duration {
 	if c == nil {
 		return 0
 	}

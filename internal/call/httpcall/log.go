@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// An event is something that a route makes happen to a call. The log gets changes of
-// state only, so it says when events of a kind begin and when they have stopped.
+// An event is something that a route makes happen to a call. A line for each would flood
+// the log, so it says only when events of a kind begin, and when they have stopped.
 type event int
 
 const (
