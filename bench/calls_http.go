@@ -231,40 +231,62 @@ func (s *server) startBackends(versions ...string) (addrs []string) {
 	return addrs
 }
 
+// A headerAdder does the least that a RoundTripper must do to give a request another address and one more header.
+type headerAdder struct {
+	base http.RoundTripper
+	next func() (addr string)
+}
+
+var addedHeader = []string{"default pay 127.0.0.1:40000 0"}
+
+func (h headerAdder) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.URL.Host, req.Header["Rollcall-Target"] = h.next(), addedHeader
+	return h.base.RoundTrip(req)
+}
+
 // benchTransport has 32 callers POST to three instances, each a process behind Handler, as fast as they
-// can: through Transport(nil), and straight to the addresses in turn through an http.Transport that keeps
-// its connections. The two alternate in rounds of 500 ms, and the ratio is the median of the rounds'.
+// can: through Transport(nil); straight to the addresses in turn, through an http.Transport that keeps its
+// connections; and through a headerAdder around such a transport. They alternate in rounds of 250 ms, and
+// a ratio is the median of the rounds'.
 func benchTransport() {
 	s := startRedis()
 	defer s.stop()
+	addrs := s.startBackends("v1", "v1", "v1")
 	var urls []string
-	for _, addr := range s.startBackends("v1", "v1", "v1") {
+	for _, addr := range addrs {
 		urls = append(urls, "http://"+addr+"/charge")
 	}
-	ours, theirs := &http.Client{Transport: s.rollcall().Transport(nil)}, &http.Client{Transport: s.tuned()}
-	defer ours.CloseIdleConnections()
 	var turn atomic.Uint64
-	through := func() error { return post(ctx, ours, "http://"+service+"/charge") }
-	straight := func() error { return post(ctx, theirs, urls[turn.Add(1)%3]) }
+	ours, tuned := &http.Client{Transport: s.rollcall().Transport(nil)}, &http.Client{Transport: s.tuned()}
+	least := &http.Client{Transport: headerAdder{s.tuned(), func() string { return addrs[turn.Add(1)%3] }}}
+	defer ours.CloseIdleConnections()
+	calls := []func() error{
+		func() error { return post(ctx, ours, "http://"+service+"/charge") },
+		func() error { return post(ctx, tuned, urls[turn.Add(1)%3]) },
+		func() error { return post(ctx, least, "http://"+service+"/charge") },
+	}
 
-	heading("POSTs a second", "Transport(nil)", "a tuned http.Transport", "Transport / tuned")
+	heading("POSTs a second", "Transport(nil)", "a tuned http.Transport", "Transport / tuned", "tuned with a header added / tuned")
 	for _, load := range []struct {
 		name      string
 		callsEach int
 	}{{"32 callers", 100}, {"bursts of 32", 1}} {
-		var balanced, direct, ratios []float64
-		for range sized(15, 3) {
-			a, b := callRate(load.callsEach, through), callRate(load.callsEach, straight)
-			balanced, direct, ratios = append(balanced, a), append(direct, b), append(ratios, a/b)
+		var rates [3][]float64
+		for range sized(41, 3) {
+			for i, call := range calls {
+				rates[i] = append(rates[i], callRate(load.callsEach, call))
+			}
 		}
-		row(load.name, fmt.Sprintf("%.0f", percentile(balanced, 50)), fmt.Sprintf("%.0f", percentile(direct, 50)), atLeast(percentile(ratios, 50), 0.9))
+		row(load.name, fmt.Sprintf("%.0f", median(rates[0])), fmt.Sprintf("%.0f", median(rates[1])),
+			atLeast(medianRatio(rates[0], rates[1]), 0.9), fmt.Sprint(rounded(medianRatio(rates[2], rates[1]))))
 	}
 }
 
-// callRate runs 32 callers for about 500 ms. They wait for one another after callsEach calls.
+// callRate runs 32 callers for about 250 ms. They wait for one another after callsEach calls.
 func callRate(callsEach int, call func() error) float64 {
 	began, calls := time.Now(), 0
-	for time.Since(began) < 500*time.Millisecond {
+	for time.Since(began) < 250*time.Millisecond {
 		var callers sync.WaitGroup
 		failures := make([]error, 32)
 		for i := range failures {

@@ -77,13 +77,12 @@ func (g *getter) within(share float64) float64 {
 
 func millis(value float64) string { return fmt.Sprintf("%.2f ms", value) }
 
-// freezing returns an instance that answers in 2 ms, and freezes for 100 ms every 2 to 4 s.
+// freezing returns an instance that answers in 2 ms, and freezes for that long every 2 to 4 s.
 // Those with one seed freeze together.
-func freezing(seed uint64, began time.Time, requests *atomic.Int64) http.Handler {
+func freezing(freeze time.Duration, seed uint64, began time.Time, requests *atomic.Int64) http.Handler {
 	random, freezeAt := rand.New(rand.NewPCG(seed, 0)), began
 	var mu sync.Mutex
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		const freeze = 100 * time.Millisecond
 		requests.Add(1)
 		time.Sleep(2 * time.Millisecond)
 		mu.Lock()
@@ -106,20 +105,23 @@ func benchHedge() {
 	defer s.stop()
 	var getters []*getter
 	requests, began := map[*getter]*atomic.Int64{}, time.Now()
-	add := func(name string, through func(*rollcall.Client) http.RoundTripper) *getter {
+	add := func(name string, freeze time.Duration, through func(*rollcall.Client) http.RoundTripper) *getter {
 		g, count := &getter{name: name, host: service}, new(atomic.Int64)
 		var addrs []string
 		for seed := range uint64(5) {
-			addrs = append(addrs, s.serveHTTP(freezing(seed, began, count)))
+			addrs = append(addrs, s.serveHTTP(freezing(freeze, seed, began, count)))
 		}
 		g.transport, requests[g], getters = through(callerOf(s, nil, addrs)), count, append(getters, g)
 		return g
 	}
-	add("no hedge", func(c *rollcall.Client) http.RoundTripper { return s.routed(c) })
-	auto := add("hedge=auto", func(c *rollcall.Client) http.RoundTripper { return s.routed(c, "hedge=auto") })
+	const freeze = 100 * time.Millisecond
+	unrouted := func(c *rollcall.Client) http.RoundTripper { return s.routed(c) }
+	add("no freezes", 0, unrouted)
+	add("no hedge", freeze, unrouted)
+	auto := add("hedge=auto", freeze, func(c *rollcall.Client) http.RoundTripper { return s.routed(c, "hedge=auto") })
 	var peers []*getter
 	for _, delay := range []time.Duration{3 * time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond, 20 * time.Millisecond} {
-		peers = append(peers, add(fmt.Sprint("hedgedhttp, ", delay), func(c *rollcall.Client) http.RoundTripper {
+		peers = append(peers, add(fmt.Sprint("hedgedhttp, ", delay), freeze, func(c *rollcall.Client) http.RoundTripper {
 			return must(hedgedhttp.NewRoundTripper(delay, 2, s.routed(c)))
 		}))
 	}
@@ -199,7 +201,7 @@ func (c *versionCount) ReadFrom(body io.Reader) (int64, error) {
 
 // benchSplit has 32 callers GET as fast as they can from three instances of v1 and one of v2, which is to
 // get 5%. Each is a process behind Handler. The proxies split by weights, their cheapest way, and share the
-// machine's cores with the rest. The contenders alternate in rounds of 500 ms; a ratio is the median of the rounds'.
+// machine's cores with the rest. The contenders alternate in rounds of 250 ms; a ratio is the median of the rounds'.
 func benchSplit() {
 	s := startRedis()
 	defer s.stop()
@@ -213,18 +215,27 @@ func benchSplit() {
 	type splitter struct {
 		name, host    string
 		transport     http.RoundTripper
+		isProxy       bool
 		answers       versionCount
 		rates, ratios []float64
 	}
 	ours := &splitter{name: "rollcall", host: service, transport: s.routed(s.rollcall(), "split=version=v2 5%")}
 	all := []*splitter{ours}
 	if installed("nginx") {
-		all = append(all, &splitter{name: "nginx", host: s.startNginx(weighted(" weight=%d"), ""), transport: s.tuned()})
+		all = append(all, &splitter{name: "nginx", host: s.startNginx(weighted(" weight=%d"), ""), transport: s.tuned(), isProxy: true})
 	}
 	if installed("haproxy") {
-		all = append(all, &splitter{name: "haproxy", host: s.startHAProxy(weighted(" weight %d"), "http-reuse always"), transport: s.tuned()})
+		all = append(all, &splitter{name: "haproxy", host: s.startHAProxy(weighted(" weight %d"), "http-reuse always"), transport: s.tuned(), isProxy: true})
 	}
-	for round := range sized(30, 3) {
+	var turn atomic.Uint64
+	all = append(all, &splitter{name: "no proxy, and only a header added", host: service, transport: headerAdder{s.tuned(), func() string {
+		n := turn.Add(1)
+		if n%20 == 0 {
+			return addrs[3]
+		}
+		return addrs[n%3]
+	}}})
+	for round := range sized(41, 3) {
 		for _, c := range all {
 			client := &http.Client{Transport: c.transport}
 			rate := callRate(100, func() error {
@@ -239,10 +250,13 @@ func benchSplit() {
 	for _, c := range all {
 		share := 100 * float64(c.answers.v2.Load()) / float64(c.answers.all.Load())
 		ratioCell, off := "", fmt.Sprint(rounded(math.Abs(share-5)))
-		if c == ours {
+		switch {
+		case c == ours:
 			off = atMost(math.Abs(share-5), 0.5)
-		} else {
-			ratioCell = atLeast(percentile(c.ratios, 50), 1.5)
+		case c.isProxy:
+			ratioCell = atLeast(median(c.ratios), 1.5)
+		default:
+			ratioCell = fmt.Sprint(rounded(median(c.ratios)))
 		}
 		row(c.name, fmt.Sprintf("%.0f", percentile(c.rates, 50)), ratioCell, fmt.Sprint(rounded(share)), off)
 	}

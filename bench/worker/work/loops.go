@@ -3,6 +3,7 @@
 package work
 
 import (
+	"context"
 	"log"
 	"runtime"
 	"slices"
@@ -14,7 +15,7 @@ import (
 )
 
 // Loops names what Time can run.
-var Loops = []string{"Pick, RoundRobin", "Pick, ConsistentHash", "Begin, RoundRobin", "Begin, LeastLatency", "Get"}
+var Loops = []string{"Pick, RoundRobin", "the same, through an interface", "Pick, ConsistentHash", "Begin, RoundRobin", "Begin, LeastLatency", "Get"}
 
 // Writes names the loops that go to Redis. Time runs them too.
 var Writes = []string{"Set, of a key that the writer binds", "Update of a Load"}
@@ -43,23 +44,9 @@ func (w *Worker) Prepare(f Fleet, _ *None) error {
 		return err
 	}
 	keyed := rollcall.WithKey(ctx, "user-1")
-	pick := func(c *rollcall.Client) func(int) {
-		return func(n int) {
-			for range n {
-				inst, err := c.Pick(keyed, service)
-				keep(&inst, err)
-			}
-		}
-	}
-	begin := func(c *rollcall.Client) func(int) {
-		return func(n int) {
-			for range n {
-				inst, done, err := c.Begin(ctx, service)
-				keep(&inst, err)
-				done(nil)
-			}
-		}
-	}
+	pick := func(c *rollcall.Client) func(int) { return func(n int) { pickFrom(keyed, c, service, n) } }
+	indirect := func(n int) { pickThrough(keyed, rotating, service, n) }
+	begin := func(c *rollcall.Client) func(int) { return func(n int) { beginOn(c, service, n) } }
 	get := func(n int) { total.Add(int64(sumLimits(read, n))) }
 	set := func(n int) {
 		for range n {
@@ -72,11 +59,43 @@ func (w *Worker) Prepare(f Fleet, _ *None) error {
 		}
 	}
 	w.loops = map[string]func(int){}
-	for i, loop := range []func(int){pick(rotating), pick(hashing), begin(rotating), begin(timing), get, set, update} {
+	for i, loop := range []func(int){pick(rotating), indirect, pick(hashing), begin(rotating), begin(timing), get, set, update} {
 		w.loops[slices.Concat(Loops, Writes)[i]] = loop
 		loop(1)
 	}
 	return nil
+}
+
+// The loops are named functions, so that they compile as a program's code does. In a closure
+// that is itself inlined, the compiler would not inline Pick.
+
+//go:noinline
+func pickFrom(ctx context.Context, c *rollcall.Client, service string, n int) {
+	for range n {
+		inst, err := c.Pick(ctx, service)
+		keep(&inst, err)
+	}
+}
+
+type picker interface {
+	Pick(ctx context.Context, service string) (rollcall.Instance, error)
+}
+
+//go:noinline
+func pickThrough(ctx context.Context, p picker, service string, n int) {
+	for range n {
+		inst, err := p.Pick(ctx, service)
+		keep(&inst, err)
+	}
+}
+
+//go:noinline
+func beginOn(c *rollcall.Client, service string, n int) {
+	for range n {
+		inst, done, err := c.Begin(ctx, service)
+		keep(&inst, err)
+		done(nil)
+	}
 }
 
 // total keeps the compiler from dropping a read.
