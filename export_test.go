@@ -11,5 +11,5 @@ var Advertised = advertised
 // DropUnused does what a resync would at that time.
 func (c *Client) DropUnused(now time.Time) { c.services.DropUnused(now) }
 
-// SweepCaches does what a resync does every ten minutes.
-func (c *Client) SweepCaches(ctx context.Context) error { return c.caches.Sweep(ctx) }
+// ExpireCaches does what a resync does every ten minutes.
+func (c *Client) ExpireCaches(ctx context.Context) error { return c.caches.Expire(ctx) }

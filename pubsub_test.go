@@ -142,7 +142,7 @@ func TestUnusedCachesGoAndFollowedOnesAreNotCleared(t *testing.T) {
 			require.NoError(t, err)
 			stop()
 		}
-		require.NoError(t, n.SweepCaches(t.Context()))
+		require.NoError(t, n.ExpireCaches(t.Context()))
 		assert.Len(t, s.Keys(), 303, "those that were followed stay for an hour")
 
 		index := key("caches")
@@ -150,7 +150,7 @@ func TestUnusedCachesGoAndFollowedOnesAreNotCleared(t *testing.T) {
 			for _, cache := range s.Admin.ZRange(t.Context(), index, 0, -1).Val() {
 				s.Do("ZADD", index, 1, cache) // the hour is over, and the follower has not asked for more
 			}
-			require.NoError(t, n.SweepCaches(t.Context()))
+			require.NoError(t, n.ExpireCaches(t.Context()))
 			return len(s.Keys()) == 3
 		})
 		require.NoError(t, n.Invalidate(t.Context(), "followed", "1"))

@@ -154,7 +154,7 @@ func (c *Client) storeDraining(ctx context.Context, service, id string, draining
 	if !slices.ContainsFunc(processes, func(p store.Process) bool { return slices.Contains(p.Lapsed[service], id) }) {
 		return receipt, store.ErrMissing
 	}
-	if err := c.store.MarkLapsed(ctx, service, id); err != nil {
+	if err := c.store.PutExpired(ctx, service, id); err != nil {
 		return receipt, err
 	}
 	return c.store.SetDraining(ctx, service, id, draining)

@@ -24,7 +24,7 @@ type Set struct {
 
 	sending      task.Group // invalidations that are not yet known to be sent or owed
 	housekeeping task.Chore
-	swept        time.Time // owned by the housekeeping
+	expired      time.Time // owned by the housekeeping
 
 	mu   sync.Mutex
 	owed map[string]struct{} // caches with an invalidation that may not have reached Redis
@@ -32,7 +32,7 @@ type Set struct {
 
 // NewSet does no I/O. With startsInOutage, Follow succeeds while Redis is down.
 func NewSet(l *link.Link, hub *feed.Hub, st *store.Store, origin string, startsInOutage bool) *Set {
-	return &Set{link: l, hub: hub, store: st, origin: origin, startsInOutage: startsInOutage, swept: time.Now(), owed: map[string]struct{}{}}
+	return &Set{link: l, hub: hub, store: st, origin: origin, startsInOutage: startsInOutage, expired: time.Now(), owed: map[string]struct{}{}}
 }
 
 func feedOf(cache string) store.Feed { return store.Feed{Kind: store.KindCache, Name: cache} }
@@ -104,8 +104,8 @@ func (s *Set) owes() bool {
 	return len(s.owed) > 0
 }
 
-// sweepEvery is well within store.CacheKept.
-const sweepEvery = store.CacheKept / 6
+// expireEvery is well within store.CacheKept.
+const expireEvery = store.CacheKept / 6
 
 // Resynced starts the housekeeping for which Redis must be there, and does not wait for it.
 func (s *Set) Resynced() {
@@ -113,20 +113,20 @@ func (s *Set) Resynced() {
 		if s.owes() {
 			_ = s.link.Background(s.sendOwed) // what fails stays owed
 		}
-		if time.Since(s.swept) > sweepEvery {
-			s.swept = time.Now()
-			_ = s.link.Background(s.Sweep) // what fails is done the next time
+		if time.Since(s.expired) > expireEvery {
+			s.expired = time.Now()
+			_ = s.link.Background(s.Expire) // what fails is done the next time
 		}
 	})
 }
 
-// Sweep keeps the caches that this client follows in Redis, and removes those that nobody does.
-func (s *Set) Sweep(ctx context.Context) error {
+// Expire keeps the caches that this client follows in Redis, and removes those that nobody does.
+func (s *Set) Expire(ctx context.Context) error {
 	var followed []string
 	for _, v := range feed.Views[*view](s.hub) {
 		followed = append(followed, v.name)
 	}
-	return s.store.SweepCaches(ctx, followed)
+	return s.store.ExpireCaches(ctx, followed)
 }
 
 // Close sends what is owed, after a moment for the invalidations that are under way.

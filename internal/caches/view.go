@@ -60,9 +60,7 @@ func (v *view) Saved() (resume func()) {
 	return func() {}
 }
 
-func (v *view) Load(ctx context.Context, current store.Version, timeout time.Duration) (feed.Loaded, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (v *view) Load(ctx context.Context, current store.Version) (feed.Loaded, error) {
 	version, err := v.set.store.OpenCache(ctx, v.name)
 	v.missed = v.missed || err == nil && version != current
 	return feed.Loaded{Version: version}, err

@@ -186,7 +186,7 @@ func (v view) Saved() func() {
 	return func() { v.tell("resume") }
 }
 
-func (v view) Load(ctx context.Context, _ store.Version, _ time.Duration) (feed.Loaded, error) {
+func (v view) Load(ctx context.Context, _ store.Version) (feed.Loaded, error) {
 	v.passGate()
 	result, err := v.w.Exchange(ctx, store.Batch{Feeds: []store.Feed{name}})
 	if err != nil {

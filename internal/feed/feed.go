@@ -143,7 +143,7 @@ func (f *Feed) start() error {
 	return nil
 }
 
-// FirstLoadTimeout bounds a first load, which has one attempt, and whose callers may have no deadline.
+// FirstLoadTimeout bounds each call of a first load, which has one attempt, and whose callers may have no deadline.
 const FirstLoadTimeout = 10 * time.Second
 
 // firstLoad subscribes first, so that no write falls between the snapshot and the
@@ -279,7 +279,7 @@ func (f *Feed) catchUp() error {
 }
 
 func (f *Feed) load(ctx context.Context, timeout time.Duration) error {
-	loaded, err := f.view.Load(ctx, f.Version(), timeout)
+	loaded, err := f.view.Load(store.WithCallTimeout(ctx, timeout), f.Version())
 	if err != nil {
 		return err
 	}

@@ -13,9 +13,9 @@ type View interface {
 	// Saved is called first, and returns nil if the view cannot start without Redis. Otherwise
 	// the feed calls resume if the first load meets an outage, and loads when Redis is back.
 	Saved() (resume func())
-	// Load replaces the copy, which is at current, with a snapshot. ctx has no deadline: a
-	// view that makes many calls to Redis may give timeout to each, and not to all together.
-	Load(ctx context.Context, current store.Version, timeout time.Duration) (Loaded, error)
+	// Load replaces the copy, which is at current, with a snapshot. ctx has no deadline,
+	// since a large snapshot may take long. It bounds each call to Redis.
+	Load(ctx context.Context, current store.Version) (Loaded, error)
 	// LoadsDoHarm reports whether a needless Load empties the view. Its feed then waits
 	// longer for a late event, and Refresh loads it only if it differs from Redis.
 	LoadsDoHarm() bool

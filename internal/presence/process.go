@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/limits"
 	"github.com/rollcall/rollcall/internal/link"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // A ProcessStore stores processes' records.
@@ -150,7 +151,7 @@ func (p *Process) Close(ctx context.Context) {
 // bounded encodes a record, after halving its lists as often as the limit demands.
 func bounded(p store.Process) string {
 	for most := 1024; ; most /= 2 {
-		text := p.Encode()
+		text := wire.JSON(p)
 		if len(text) <= limits.ProcessBytes || most == 0 {
 			return text
 		}

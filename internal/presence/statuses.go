@@ -107,7 +107,7 @@ func (s *Statuses) sendAll(ctx context.Context) error {
 
 func (s *Statuses) addTo(batch *store.Batch) func(store.BatchResult) bool {
 	reporters := s.list()
-	if len(reporters) > store.ReportBatch {
+	if len(reporters) > store.MostReports {
 		return nil
 	}
 	batch.Reports = reportsOf(reporters)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 type Batch struct {
 	Feeds []Feed // whose versions to read
 
-	// What to renew for TTL: at most ClaimBatch leases, ReportBatch statuses, and
+	// What to renew for TTL: at most MostClaims leases, MostReports statuses, and
 	// the process's record.
 	TTL     time.Duration
 	Claims  []Claim
@@ -33,6 +34,9 @@ type BatchResult struct {
 	Drains  []int64 // of each claim, as from Renew
 	Reports []error // of each report; ErrUndeclared if Redis lacks its declaration
 	Process error   // ErrMissing if Redis lacks the process's latest record
+
+	refusal   string // why Redis refuses writes, also if there are none to make
+	redisTime int64  // when the script ran, in milliseconds
 }
 
 // The modes of batch.lua.
@@ -70,7 +74,7 @@ func (s *Store) scriptCall(batch Batch, mode string) (keys []string, args []any)
 }
 
 func decodeBatch(r reply) BatchResult {
-	result := BatchResult{Process: r.list(4).err()}
+	result := BatchResult{refusal: r.text(1), Process: r.list(4).err(), redisTime: r.number(5)}
 	for i := range r.list(0) {
 		result.Due = append(result.Due, r.list(0).text(i))
 	}
@@ -90,108 +94,105 @@ func (s *Store) renew(ctx context.Context, batch Batch) (BatchResult, error) {
 	return decodeBatch(r), err
 }
 
+// NeedsScript reports whether the batch has work that only a script can do.
+func (b Batch) NeedsScript() bool { return len(b.Reports) > 0 || b.Process != nil }
+
 // Exchange makes the batch. It asks Redis even if that is empty.
 func (s *Store) Exchange(ctx context.Context, batch Batch) (BatchResult, error) {
-	if now, ok := s.timeForQuick(batch); ok {
-		if result, enough, err := s.exchangeQuickly(ctx, batch, now); enough || err != nil {
-			return result, err
-		}
+	if result, err := s.exchangeQuickly(ctx, batch); !errors.Is(err, errNeedsScript) {
+		return result, err
 	}
-	type answer struct {
-		script   reply
-		versions []Version
-		unlisted []string
+	sent := time.Now()
+	result, err := call(ctx, s, func(ctx context.Context) (BatchResult, error) { return s.exchangeByScript(ctx, batch) })
+	if err != nil {
+		return BatchResult{}, err
 	}
+	if strings.Contains(result.refusal, "READONLY") {
+		// The script has caught the error, so go-redis would stay on the demoted master. A probe shows it the error.
+		s.Recover(time.Second)
+		_, _ = call(ctx, s, func(ctx context.Context) (int64, error) { return s.probe(ctx, s.rdb).Result() })
+	}
+	if result.WritesRefused {
+		s.lastScript.Store(nil)
+	} else {
+		s.lastScript.Store(&scriptRun{sent: sent, redisTime: result.redisTime, hadClaims: len(batch.Claims) > 0})
+	}
+	return result, nil
+}
+
+func (s *Store) exchangeByScript(ctx context.Context, batch Batch) (BatchResult, error) {
 	mode := modeResync
 	if len(batch.Reports) > 0 && s.reportBatches.Add(1)%thoroughEvery != 0 {
 		mode = modeBriefResync
 	}
 	keys, args := s.scriptCall(batch, mode)
-	sent := time.Now()
-	a, err := call(ctx, s, func(ctx context.Context) (a answer, err error) {
-		var script *redis.Cmd
-		var reads versionReads
-		send := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) {
-			_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { // each command has its own error
-				script, reads = eval(ctx, p, keys, args...), s.queueVersions(ctx, p, batch.Feeds)
-				reads.listed = s.queueListed(ctx, p, batch.Feeds)
-			})
-		}
-		if send(batchScript.EvalSha); redis.HasErrorPrefix(script.Err(), "NOSCRIPT") {
-			send(batchScript.Eval)
-		}
-		if a.script, err = script.Slice(); err == nil {
-			a.versions, a.unlisted, err = reads.result()
-		}
-		return a, err
-	})
-	if err != nil {
-		return BatchResult{}, err
-	}
-	if strings.Contains(a.script.text(1), "READONLY") {
-		// go-redis has not seen the error, and would stay on a demoted master.
-		s.Recover(time.Second)
-		_, _ = call(ctx, s, func(ctx context.Context) (int64, error) { return s.probe(ctx, s.rdb).Result() })
-	}
-	result := decodeBatch(a.script)
-	hasWrites := len(batch.Claims)+len(result.Due) > 0 || batch.NeedsScript()
-	result.WritesRefused = hasWrites && a.script.text(1) != ""
-	s.noteFull(batch, result, sent, a.script.number(5))
-	result.Versions, result.Due = a.versions, slices.Compact(slices.Sorted(slices.Values(append(result.Due, a.unlisted...))))
-	return result, nil
-}
-
-// versionReads are plain commands, which cost Redis less than the same in a script.
-type versionReads struct {
-	feeds    []Feed
-	versions []*redis.StringCmd
-	listed   []*redis.FloatSliceCmd // the scores in the index of the services among feeds, if asked for
-}
-
-func (s *Store) queueVersions(ctx context.Context, p redis.Pipeliner, feeds []Feed) versionReads {
-	reads := versionReads{feeds: feeds, versions: make([]*redis.StringCmd, len(feeds))}
-	for i, f := range feeds {
-		reads.versions[i] = p.HGet(ctx, s.key(f.Kind, f.Name), "v")
-	}
-	return reads
-}
-
-func (s *Store) queueListed(ctx context.Context, p redis.Pipeliner, feeds []Feed) (listed []*redis.FloatSliceCmd) {
 	var services []string
-	for _, f := range feeds {
+	for _, f := range batch.Feeds {
 		if f.Kind == KindService {
 			services = append(services, f.Name)
 		}
 	}
-	for batch := range slices.Chunk(services, 4*batchSize) {
-		listed = append(listed, p.ZMScore(ctx, s.serviceIndex(), batch...))
+	var script *redis.Cmd
+	var versions []*redis.StringCmd
+	var indexed []*redis.FloatSliceCmd
+	send := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) {
+		_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { // each command has its own error
+			script, versions = eval(ctx, p, keys, args...), s.queueVersions(ctx, p, batch.Feeds)
+			indexed = nil
+			for part := range slices.Chunk(services, 4*perScript) {
+				indexed = append(indexed, p.ZMScore(ctx, s.serviceIndex(), part...))
+			}
+		})
 	}
-	return listed
+	if send(batchScript.EvalSha); redis.HasErrorPrefix(script.Err(), "NOSCRIPT") {
+		send(batchScript.Eval)
+	}
+	r, err := script.Slice()
+	if err != nil {
+		return BatchResult{}, err
+	}
+	result := decodeBatch(r)
+	result.WritesRefused = result.refusal != "" && (len(batch.Claims)+len(result.Due) > 0 || batch.NeedsScript())
+
+	// A service that exists, and that the index has lost to eviction, needs a sweep to get back in.
+	var scores []float64
+	for _, part := range indexed {
+		scores = append(scores, part.Val()...)
+	}
+	for i, f := range batch.Feeds {
+		if f.Kind == KindService && len(scores) > 0 {
+			if scores[0] == 0 && versions[i].Val() != "" {
+				result.Due = append(result.Due, f.Name)
+			}
+			scores = scores[1:]
+		}
+	}
+	result.Due = slices.Compact(slices.Sorted(slices.Values(result.Due)))
+	result.Versions, err = parseVersions(versions)
+	return result, err
 }
 
-// result also names the services that exist but that the index has lost to eviction.
-func (r versionReads) result() (versions []Version, unlisted []string, err error) {
-	var scores []float64
-	for _, cmd := range r.listed {
-		scores = append(scores, cmd.Val()...)
+// queueVersions reads with plain commands, which cost Redis less than the same in a script.
+func (s *Store) queueVersions(ctx context.Context, p redis.Pipeliner, feeds []Feed) []*redis.StringCmd {
+	reads := make([]*redis.StringCmd, len(feeds))
+	for i, f := range feeds {
+		reads[i] = p.HGet(ctx, s.key(f.Kind, f.Name), "v")
 	}
-	versions = make([]Version, len(r.feeds))
-	for i, f := range r.feeds {
-		text, err := r.versions[i].Result()
+	return reads
+}
+
+func parseVersions(reads []*redis.StringCmd) ([]Version, error) {
+	versions := make([]Version, len(reads))
+	for i, read := range reads {
+		text, err := read.Result()
 		if Unavailable(err) {
-			return nil, nil, err
+			return nil, err
 		}
 		version, formatErr := wire.ParseVersion(text)
 		if formatErr != nil || err != nil && err != redis.Nil {
 			version = wire.Unreadable // the snapshot that follows gives the reason
 		}
 		versions[i] = version
-		if f.Kind == KindService && len(scores) > 0 {
-			if text != "" && scores[0] == 0 {
-				unlisted = append(unlisted, f.Name)
-			}
-			scores = scores[1:]
-		}
 	}
-	return versions, unlisted, nil
+	return versions, nil
 }

@@ -43,12 +43,8 @@ func (s *Store) OpenCache(ctx context.Context, cache string) (Version, error) {
 }
 
 func (s *Store) writeCache(ctx context.Context, cache, change string) (Receipt, error) {
-	r, err := s.run(ctx, cacheScript, []string{s.key(KindCache, cache), s.cacheIndex()},
-		NewToken(), s.Channel(Feed{KindCache, cache}), change, cache, CacheKept.Milliseconds())
-	if err != nil {
-		return Receipt{}, err
-	}
-	return r.receipt()
+	return receiptOf(s.run(ctx, cacheScript, []string{s.key(KindCache, cache), s.cacheIndex()},
+		NewToken(), s.Channel(Feed{KindCache, cache}), change, cache, CacheKept.Milliseconds()))
 }
 
 // CacheKept is how long a cache stays in Redis after its last follower.
@@ -56,36 +52,37 @@ const CacheKept = time.Hour
 
 func (s *Store) cacheIndex() string { return s.keyPrefix + "caches" }
 
-// SweepCaches keeps the followed caches for CacheKept, and removes those that nobody has kept.
-func (s *Store) SweepCaches(ctx context.Context, followed []string) error {
-	if err := s.sweepCaches(ctx, followed, true); err != nil {
+// ExpireCaches keeps the followed caches for CacheKept, and removes those that nobody has kept.
+func (s *Store) ExpireCaches(ctx context.Context, followed []string) error {
+	if err := s.expireCaches(ctx, followed, true); err != nil {
 		return err
 	}
 	for {
-		var oldest *redis.ZSliceCmd
-		now, err := s.read(ctx, func(p redis.Pipeliner) { oldest = p.ZRangeWithScores(ctx, s.cacheIndex(), 0, batchSize-1) })
+		oldest, now, err := readOne(ctx, s, func(p redis.Pipeliner) *redis.ZSliceCmd {
+			return p.ZRangeWithScores(ctx, s.cacheIndex(), 0, perScript-1)
+		})
 		if err != nil {
 			return err
 		}
 		var overdue []string
-		for _, z := range oldest.Val() {
+		for _, z := range oldest {
 			if int64(z.Score) < now.UnixMilli() {
 				overdue = append(overdue, z.Member.(string))
 			}
 		}
-		if err := s.sweepCaches(ctx, overdue, false); err != nil || len(overdue) < batchSize {
+		if err := s.expireCaches(ctx, overdue, false); err != nil || len(overdue) < perScript {
 			return err
 		}
 	}
 }
 
-func (s *Store) sweepCaches(ctx context.Context, caches []string, followed bool) error {
-	for batch := range slices.Chunk(caches, batchSize) {
+func (s *Store) expireCaches(ctx context.Context, caches []string, followed bool) error {
+	for part := range slices.Chunk(caches, perScript) {
 		keys, args := []string{s.cacheIndex()}, []any{CacheKept.Milliseconds()}
-		for _, cache := range batch {
+		for _, cache := range part {
 			keys, args = append(keys, s.key(KindCache, cache)), append(args, cache, s.Channel(Feed{KindCache, cache}), flag(followed))
 		}
-		if _, err := s.run(ctx, sweepCachesScript, keys, args...); err != nil {
+		if _, err := s.run(ctx, expireCachesScript, keys, args...); err != nil {
 			return err
 		}
 	}

@@ -10,12 +10,25 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
+type callTimeoutKey struct{}
+
+// WithCallTimeout bounds each call to Redis that is made with the context. It is for
+// work of many calls, such as a download, that may take long as a whole.
+func WithCallTimeout(ctx context.Context, timeout time.Duration) context.Context {
+	return context.WithValue(ctx, callTimeoutKey{}, timeout)
+}
+
 // call returns when ctx ends, which go-redis does not: it ignores deadlines by
 // default, and cancellation during I/O always. fn may then still be running.
 func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, error)) (T, error) {
 	var zero T
 	if err := errors.Join(context.Cause(s.host.Life), ctx.Err()); err != nil {
 		return zero, err
+	}
+	if timeout, isSet := ctx.Value(callTimeoutKey{}).(time.Duration); isSet {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
 	}
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel() // ends go-redis's retries
@@ -56,7 +69,7 @@ func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Tim
 	var clock *redis.Cmd
 	_, err := call(ctx, s, func(inner context.Context) ([]redis.Cmder, error) {
 		return s.pipeline(inner, func(p redis.Pipeliner) {
-			// As a script, it also keeps a cluster client that reads from replicas on the master.
+			// A cluster client may send reads to a replica, but not a pipeline that has a script.
 			clock = p.Eval(ctx, "return redis.call('TIME')", []string{s.serviceIndex()})
 			queue(p)
 		})
@@ -66,6 +79,29 @@ func (s *Store) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Tim
 	}
 	now, err := clock.Slice()
 	return time.Unix(wire.Integer(reply(now).text(0)), 1000*wire.Integer(reply(now).text(1))), err
+}
+
+// readOne is read for one command, and returns its result.
+func readOne[T any, C interface{ Val() T }](ctx context.Context, s *Store, queue func(redis.Pipeliner) C) (result T, now time.Time, err error) {
+	var cmd C
+	if now, err = s.read(ctx, func(p redis.Pipeliner) { cmd = queue(p) }); err == nil {
+		result = cmd.Val()
+	}
+	return result, now, err
+}
+
+func (s *Store) readHash(ctx context.Context, key string) (map[string]string, time.Time, error) {
+	return readOne(ctx, s, func(p redis.Pipeliner) *redis.MapStringStringCmd { return p.HGetAll(ctx, key) })
+}
+
+func (s *Store) readFields(ctx context.Context, key string, fields ...string) (reply, error) {
+	values, _, err := readOne(ctx, s, func(p redis.Pipeliner) *redis.SliceCmd { return p.HMGet(ctx, key, fields...) })
+	return values, err
+}
+
+// publish returns the number of receivers. A Cluster counts only those of one node.
+func (s *Store) publish(ctx context.Context, channel, message string) (int64, error) {
+	return call(ctx, s, func(ctx context.Context) (int64, error) { return s.rdb.Publish(ctx, channel, message).Result() })
 }
 
 // Now returns Redis's time.
@@ -114,13 +150,14 @@ func (s *Store) Recover(limit time.Duration) {
 			})
 		}
 	}
-	s.host.Tasks.Go(func() { // a cluster client may ask for the slots first
+	s.host.Tasks.Go(func() { // PoolStats may block, since a cluster client asks for the slots first
 		stats := s.rdb.PoolStats()
-		if _, single := s.rdb.(singleServer); single && stats.TotalConns <= mostInFlight {
+		_, single := s.rdb.(singleServer)
+		if single && stats.TotalConns <= mostInFlight {
 			return // the limiter's probes get past so few, and using them all would make the next call dial
 		}
 		useAll(stats.IdleConns, func(ctx context.Context) { s.probe(ctx, s.rdb) })
-		if _, borrows := s.rdb.(singleServer); !borrows && stats.PipelineStats != nil {
+		if !single && stats.PipelineStats != nil {
 			useAll(stats.PipelineStats.IdleConns, func(ctx context.Context) {
 				_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { s.probe(ctx, p) })
 			})

@@ -44,11 +44,11 @@ type Canary struct {
 	Target  Target
 	Chosen  map[string]bool // the processes that a percentage has picked
 
-	// Over says that it is still marked as running, but that a write has superseded
+	// Over says that the config still refers to it, but that a write has superseded
 	// it or Redis has lost its change. Only ID is set then; EndCanary clears it away.
 	Over bool
 
-	mark   string // as Config.Canary
+	ref    string // as Config.Canary
 	chunks int
 }
 
@@ -62,7 +62,7 @@ type CanaryChange struct {
 
 // SupersededIn reports whether a write has changed one of the keys since the canary
 // started. That ends the canary. Readers must find that out for themselves, since the
-// first release's scripts know of no canary, and leave it marked as running.
+// first release's scripts know of no canary, and leave the config's reference to it.
 func (k *CanaryChange) SupersededIn(config *model.Config) bool {
 	for key, write := range k.base {
 		if config.WriteInRedis(key).ID() != write.ID() {
@@ -74,11 +74,7 @@ func (k *CanaryChange) SupersededIn(config *model.Config) bool {
 
 // changeCanary runs a script that changes a running canary and makes no revision.
 func (s *Store) changeCanary(ctx context.Context, script *redis.Script, action Action, name string, args ...any) (Receipt, error) {
-	r, err := s.runRecorded(ctx, script, Description{Action: action, Name: name}, NewToken(), []string{s.key(kindCanary, name)}, args...)
-	if err != nil {
-		return Receipt{}, err
-	}
-	return r.receipt()
+	return receiptOf(s.runRecorded(ctx, script, Description{Action: action, Name: name}, NewToken(), []string{s.key(kindCanary, name)}, args...))
 }
 
 func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys(k.Chosen))...) }
@@ -86,7 +82,7 @@ func (k *Canary) packChosen() string { return wire.Pack(slices.Collect(maps.Keys
 // StartCanary starts change as a canary, and gives k its ID and its time. It fails
 // where Apply would, and marks the change's secrets at once.
 func (s *Store) StartCanary(ctx context.Context, name string, change model.Change, basis Basis, k *Canary) (Receipt, error) {
-	w := newWrite(change, basis).as(ActionStart)
+	w := newWrite(ActionStart, change, basis)
 	own := append([]string{wire.JSON(k.Target), k.packChosen()}, chunksOf(change)...)
 	started, receipt, err := s.applyWith(ctx, startCanaryScript, name, w, []string{s.key(kindCanary, name)}, own...)
 	k.ID, k.Started = w.token, time.UnixMilli(started)
@@ -101,7 +97,7 @@ func (s *Store) ReadCanary(ctx context.Context, name, process string) (*Canary, 
 		return nil, err
 	}
 	k := &Canary{
-		ID: model.CanaryID(r.text(0)), mark: r.text(0), Chosen: map[string]bool{},
+		ID: model.CanaryID(r.text(0)), ref: r.text(0), Chosen: map[string]bool{},
 		Started: time.UnixMilli(wire.Integer(r.text(1))), chunks: int(wire.Integer(r.text(3))),
 	}
 	k.Over = json.Unmarshal([]byte(r.text(2)), &k.Target) != nil
@@ -114,17 +110,17 @@ func (s *Store) ReadCanary(ctx context.Context, name, process string) (*Canary, 
 // ReadCanaryChange gives ErrCanaryEnded if k has ended since it was read.
 func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*CanaryChange, error) {
 	key := s.key(kindCanary, name)
-	var fields *redis.SliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HMGet(ctx, key, "base") }); err != nil {
+	base, err := s.readFields(ctx, key, "base")
+	if err != nil {
 		return nil, err
 	}
-	stored, err := s.readChange(ctx, key, k.ID, k.chunks) // which shows that the base was k's too
+	stored, err := s.readChange(ctx, key, k.ID, k.chunks) // it checks the ID, so the base that was read before is k's too
 	if errors.Is(err, ErrMissing) {
 		return nil, ErrCanaryEnded
 	} else if err != nil {
 		return nil, err
 	}
-	items, ok := wire.Unpack(reply(fields.Val()).text(0))
+	items, ok := wire.Unpack(base.text(0))
 	if !ok || len(items)%2 != 0 {
 		return nil, model.ErrCorruptChange
 	}
@@ -138,13 +134,13 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 // Retarget stores k's Target and Chosen. It gives ErrConflict if someone else has
 // retargeted k since it was read.
 func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, error) {
-	return s.changeCanary(ctx, retargetScript, ActionRetarget, name, k.ID, k.mark, wire.JSON(k.Target), k.packChosen())
+	return s.changeCanary(ctx, retargetScript, ActionRetarget, name, k.ID, k.ref, wire.JSON(k.Target), k.packChosen())
 }
 
 // Promote applies change, which must be k's, and ends k in the same step. It
 // gives ErrConflict if k has been retargeted since it was read.
 func (s *Store) Promote(ctx context.Context, name string, change model.Change, basis Basis, k *Canary) (int64, Receipt, error) {
-	return s.makeRevision(ctx, promoteScript, name, newWrite(change, basis).as(ActionPromote), []string{s.key(kindCanary, name)}, k.ID, k.mark)
+	return s.makeRevision(ctx, promoteScript, name, newWrite(ActionPromote, change, basis), []string{s.key(kindCanary, name)}, k.ID, k.ref)
 }
 
 // EndCanary clears away the canary of that ID. It gives ErrCanaryEnded unless that was still running.

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/internal/audit"
 	"github.com/rollcall/rollcall/internal/wire"
 )
@@ -68,18 +66,18 @@ type RecordedChange struct {
 
 // LastChange returns the number of the newest recorded change, or 0.
 func (s *Store) LastChange(ctx context.Context) (int64, error) {
-	fields, err := s.readChangeFields(ctx, "last")
+	fields, err := s.readFields(ctx, s.changesKey(), "last")
 	return wire.Integer(fields.text(0)), err
 }
 
 // Changes returns those numbered first to last that the record still holds, oldest first.
 func (s *Store) Changes(ctx context.Context, first, last int64) (changes []RecordedChange, err error) {
 	for first = max(first, last-ChangesKept+1, 1); first <= last; {
-		slots := make([]string, min(last-first+1, 4*batchSize))
+		slots := make([]string, min(last-first+1, 4*perScript))
 		for i := range slots {
 			slots[i] = strconv.FormatInt((first+int64(i))%ChangesKept, 10)
 		}
-		entries, err := s.readChangeFields(ctx, slots...)
+		entries, err := s.readFields(ctx, s.changesKey(), slots...)
 		if err != nil {
 			return nil, err
 		}
@@ -91,14 +89,6 @@ func (s *Store) Changes(ctx context.Context, first, last int64) (changes []Recor
 		}
 	}
 	return changes, nil
-}
-
-func (s *Store) readChangeFields(ctx context.Context, fields ...string) (reply, error) {
-	var values *redis.SliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { values = p.HMGet(ctx, s.changesKey(), fields...) }); err != nil {
-		return nil, err
-	}
-	return values.Val(), nil
 }
 
 func decodeChange(entry string) (change RecordedChange, ok bool) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/wire"
 )
@@ -24,11 +22,10 @@ func chunksOf(change model.Change) (chunks []string) {
 func (s *Store) readChange(ctx context.Context, key, id string, chunks int) (*model.Change, error) {
 	var text strings.Builder
 	for n := range chunks {
-		var fields *redis.SliceCmd
-		if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HMGet(ctx, key, "id", wire.Decimal(n)) }); err != nil {
+		found, err := s.readFields(ctx, key, "id", wire.Decimal(n))
+		if err != nil {
 			return nil, err
 		}
-		found := reply(fields.Val())
 		if found.text(0) != id {
 			return nil, ErrMissing
 		}

@@ -8,26 +8,27 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/config/model"
+	"github.com/rollcall/rollcall/internal/reserved"
 )
 
 const kindHistory Kind = "history"
 
 // Configs lists, sorted, the configs that were written or bound.
 func (s *Store) Configs(ctx context.Context) ([]string, error) {
-	var names *redis.StringSliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { names = p.SMembers(ctx, s.configIndex()) }); err != nil {
-		return nil, err
-	}
-	return slices.Sorted(slices.Values(names.Val())), nil
+	names, _, err := readOne(ctx, s, func(p redis.Pipeliner) *redis.StringSliceCmd { return p.SMembers(ctx, s.configIndex()) })
+	return slices.Sorted(slices.Values(names)), err
 }
 
 // ReadTag returns a config's Tag, without its values.
 func (s *Store) ReadTag(ctx context.Context, name string) (string, error) {
-	var head *redis.SliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { head = p.HMGet(ctx, s.key(KindConfig, name), "tag") }); err != nil {
-		return "", err
-	}
-	return cmp.Or(reply(head.Val()).text(0), "0"), nil
+	head, err := s.readFields(ctx, s.key(KindConfig, name), "tag")
+	return cmp.Or(head.text(0), "0"), err
+}
+
+// HasRecipientsKey is [model.Config.HasRecipientsKey] for the cost of one small read.
+func (s *Store) HasRecipientsKey(ctx context.Context, name string) (bool, error) {
+	fields, err := s.readFields(ctx, s.key(KindConfig, name), "s:"+reserved.Recipients, recipientsField)
+	return err == nil && (fields[0] != nil || fields[1] != nil), err
 }
 
 // ReadHistory reads the config first, so that the history has all its revisions.

@@ -76,23 +76,18 @@ func (s *Store) ReadOverview(ctx context.Context, name string, withValues bool) 
 // It reads none if their version is still the known one.
 func (s *Store) ReadSchemas(ctx context.Context, name, known string) (_ []model.Schema, version string, err error) {
 	key := s.key(kindDeclarations, name)
-	var head *redis.SliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { head = p.HMGet(ctx, key, "stamp") }); err != nil {
+	if head, err := s.readFields(ctx, key, "stamp"); err != nil || head.text(0) == known {
 		return nil, known, err
 	}
-	if reply(head.Val()).text(0) == known {
-		return nil, known, nil
-	}
-	var declarations *redis.MapStringStringCmd
-	now, err := s.read(ctx, func(p redis.Pipeliner) { declarations = p.HGetAll(ctx, key) })
+	declarations, now, err := s.readHash(ctx, key)
 	if err != nil {
 		return nil, known, err
 	}
-	return decodeSchemas(declarations.Val(), nil, now), declarations.Val()["stamp"], nil
+	return decodeSchemas(declarations, nil, now), declarations["stamp"], nil
 }
 
 func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []model.Schema {
-	var running, stopped, ofLanes []model.Schema
+	var schemas []model.Schema
 	for field, text := range hash {
 		id, isSchema := strings.CutPrefix(field, "shape:")
 		schema := model.Schema{ID: id}
@@ -101,20 +96,20 @@ func decodeSchemas(hash map[string]string, statuses []Status, now time.Time) []m
 			continue
 		}
 		schema.Running = slices.ContainsFunc(statuses, func(s Status) bool { return s.SchemaID == id && s.Running(now) && !s.LanesOnly })
+		schemas = append(schemas, schema)
+	}
+	rank := func(s model.Schema) int {
 		switch {
-		case schema.Running:
-			running = append(running, schema)
-		case hash["lane:"+id] == hash["used:"+id]: // its last use was by a process that serves only lanes
-			ofLanes = append(ofLanes, schema)
-		default:
-			stopped = append(stopped, schema)
+		case s.Running:
+			return 0
+		case hash["lane:"+s.ID] == hash["used:"+s.ID]: // its last use was by a process that serves only lanes
+			return 2
 		}
+		return 1
 	}
-	newestFirst := func(a, b model.Schema) int {
-		return cmp.Or(cmp.Compare(wire.Integer(hash["since:"+b.ID]), wire.Integer(hash["since:"+a.ID])), cmp.Compare(a.ID, b.ID))
-	}
-	slices.SortFunc(running, newestFirst)
-	slices.SortFunc(stopped, newestFirst)
-	slices.SortFunc(ofLanes, newestFirst)
-	return slices.Concat(running, stopped, ofLanes)
+	since := func(s model.Schema) int64 { return wire.Integer(hash["since:"+s.ID]) }
+	slices.SortFunc(schemas, func(a, b model.Schema) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(since(b), since(a)), cmp.Compare(a.ID, b.ID))
+	})
+	return schemas
 }

@@ -15,6 +15,7 @@ import (
 // Why a write was not made.
 var (
 	ErrConflict   = errors.New("conflict")
+	ErrBound      = errors.New("a running binding uses the config")
 	ErrMissing    = errors.New("no such instance")
 	ErrUndeclared = errors.New("the declarations have changed")
 )

@@ -61,5 +61,5 @@ type Receipt struct {
 	Event   string // as published; empty if the write changed nothing or was a repeat
 }
 
-// batchSize keeps a script that handles many things to a few milliseconds.
-const batchSize = 250
+// perScript is how many things one script takes, so that it blocks Redis for a few milliseconds at most.
+const perScript = 250

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -40,17 +38,22 @@ type Process struct {
 	Failing map[string]string `json:"failing,omitzero"`
 }
 
+// A RoutesReport says which state of the routes a caller has in effect. It is part of the
+// process's record, since a status of its own would be one more thing for idle processes to renew.
+type RoutesReport struct {
+	Epoch    string `json:"epoch,omitempty"`
+	Tag      string `json:"tag,omitempty"`
+	Revision int64  `json:"revision,omitempty"`
+	Rejected int64  `json:"rejected,omitempty"` // the latest revision to write a bad value that is still stored
+	Unread   bool   `json:"unread,omitempty"`   // it calls without routes
+	Error    string `json:"error,omitempty"`    // the cause of either
+}
+
 // An Aside is an instance that a process has set aside.
 type Aside struct {
 	Service string `json:"service"`
 	ID      string `json:"id"`
 	Reason  string `json:"reason"`
-}
-
-// Encode returns the record as it is stored.
-func (p Process) Encode() string {
-	text, _ := json.Marshal(p) // strings and numbers always encode
-	return string(text)
 }
 
 // A ProcessWrite stores a process's record or, without one, renews its lease.
@@ -69,17 +72,16 @@ func (s *Store) WriteProcess(ctx context.Context, ttl time.Duration, w ProcessWr
 
 // Processes returns those whose lease is running, oldest first, but for corrupt ones.
 func (s *Store) Processes(ctx context.Context) ([]Process, error) {
-	var hash *redis.MapStringStringCmd
-	now, err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.processesKey()) })
+	hash, now, err := s.readHash(ctx, s.processesKey())
 	if err != nil {
 		return nil, err
 	}
 	var processes []Process
-	for field, lease := range hash.Val() {
+	for field, lease := range hash {
 		id, isLease := strings.CutPrefix(field, processLeasePrefix)
 		expiry, _, _ := strings.Cut(lease, " ")
 		p := Process{ID: id}
-		if isLease && wire.Integer(expiry) > now.UnixMilli() && json.Unmarshal([]byte(hash.Val()[processRecordPrefix+id]), &p) == nil {
+		if isLease && wire.Integer(expiry) > now.UnixMilli() && json.Unmarshal([]byte(hash[processRecordPrefix+id]), &p) == nil {
 			processes = append(processes, p)
 		}
 	}

@@ -84,9 +84,7 @@ func (s *Store) ReadChange(ctx context.Context, q Question) (*model.Change, erro
 
 // Answer publishes a verdict.
 func (s *Store) Answer(ctx context.Context, q Question, v Verdict) error {
-	_, err := call(ctx, s, func(ctx context.Context) (int64, error) {
-		return s.rdb.Publish(ctx, s.VerdictChannel(q.ID), wire.JSON(v)).Result()
-	})
+	_, err := s.publish(ctx, s.VerdictChannel(q.ID), wire.JSON(v))
 	return err
 }
 

@@ -2,84 +2,68 @@ package store
 
 import (
 	"context"
-	"strconv"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// This file is a second way to send a batch, which Exchange alone chooses. It is kept for
-// the size of a fleet: without it, idle processes give Redis a third more commands to run.
+// A scriptRun is the last Exchange that ran the script.
+type scriptRun struct {
+	sent      time.Time
+	redisTime int64 // milliseconds
+	hadClaims bool
+}
+
+var errNeedsScript = errors.New("the batch needs the script")
+
+// exchangeQuickly is a second way to send a batch. It is kept for the size of a fleet: a
+// script costs Redis twice as much as all the rest of a batch, and without this, idle
+// processes give Redis a third more commands to run.
 //
-// A script costs Redis twice as much as all the rest of a batch. So a batch that only
-// renews leases, soon after one that ran the script, is sent as plain commands. It cannot
-// read Redis's clock first, so it adds the time since then to the script's reading. Nor can
-// it see whether a record is still its owner's; the next script does that.
-
-// A fullBatch is the last Exchange that ran the script.
-type fullBatch struct {
-	sent       time.Time
-	redisTime  int64 // milliseconds
-	sawRecords bool  // it had claims
-}
-
-// NeedsScript reports whether the batch has work that only a script can do.
-func (r Batch) NeedsScript() bool { return len(r.Reports) > 0 || r.Process != nil }
-
-func (s *Store) noteFull(batch Batch, result BatchResult, sent time.Time, redisTime int64) {
-	if result.WritesRefused {
-		s.lastFull.Store(nil)
-		return
+// It takes a batch that only renews leases, soon after one that ran the script, and sends it
+// as plain commands. Those cannot read Redis's clock, so it adds the time since then to the
+// script's reading. Nor can they see whether a record is still its owner's; the next script does.
+// It gives errNeedsScript for any other batch, or if a lease was not extended or a sweep is due.
+func (s *Store) exchangeQuickly(ctx context.Context, batch Batch) (BatchResult, error) {
+	last := s.lastScript.Load()
+	if last == nil || time.Since(last.sent) >= batch.TTL/4 || batch.NeedsScript() || len(batch.Claims) > 0 && !last.hadClaims {
+		return BatchResult{}, errNeedsScript
 	}
-	s.lastFull.Store(&fullBatch{sent: sent, redisTime: redisTime, sawRecords: len(batch.Claims) > 0})
-}
-
-// timeForQuick returns Redis's time in milliseconds, if the batch may be a quick one.
-func (s *Store) timeForQuick(batch Batch) (now int64, ok bool) {
-	last := s.lastFull.Load()
-	if last == nil || batch.NeedsScript() || len(batch.Claims) > 0 && !last.sawRecords {
-		return 0, false
-	}
-	age := time.Since(last.sent)
-	return last.redisTime + age.Milliseconds(), age < batch.TTL/4
-}
-
-// exchangeQuickly reports whether it was enough: every lease has been extended, and
-// no service is due for a sweep.
-func (s *Store) exchangeQuickly(ctx context.Context, batch Batch, now int64) (result BatchResult, enough bool, err error) {
-	type answer struct {
-		versions []Version
-		enough   bool
-	}
-	a, err := call(ctx, s, func(ctx context.Context) (a answer, err error) {
-		var due *redis.StringSliceCmd
-		var reads versionReads
-		extended := make([]*redis.IntCmd, len(batch.Claims))
+	now := last.redisTime + time.Since(last.sent).Milliseconds()
+	var due *redis.StringSliceCmd
+	extended := make([]*redis.IntCmd, len(batch.Claims))
+	versions, err := call(ctx, s, func(ctx context.Context) ([]Version, error) {
+		var reads []*redis.StringCmd
 		_, _ = s.pipeline(ctx, func(p redis.Pipeliner) { // each command has its own error
 			if len(batch.Claims) == 0 {
-				p.ZRem(ctx, s.serviceIndex(), "") // a write keeps a cluster client on the master
+				s.probe(ctx, p) // a write keeps a cluster client on the master
 			}
 			for i, c := range batch.Claims {
 				// It only moves a running lease, and only forward: the ID may have a new owner.
 				lease := redis.Z{Score: float64(now + batch.TTL.Milliseconds()), Member: instancePrefix + c.ID}
 				extended[i] = p.ZAddArgs(ctx, s.key(kindLeases, c.Service), redis.ZAddArgs{XX: true, GT: true, Ch: true, Members: []redis.Z{lease}})
 			}
-			due = p.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.serviceIndex(), ByScore: true, Start: "-inf", Stop: strconv.FormatInt(now, 10), Count: 1})
+			due = p.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.serviceIndex(), ByScore: true, Start: "-inf", Stop: wire.Decimal(now), Count: 1})
 			reads = s.queueVersions(ctx, p, batch.Feeds)
 		})
 		if err := due.Err(); err != nil && !Refused(err) {
-			return a, err
+			return nil, err
 		}
-		a.enough = due.Err() == nil && len(due.Val()) == 0
-		for _, moved := range extended {
-			a.enough = a.enough && moved.Val() == 1
-		}
-		a.versions, _, err = reads.result()
-		return a, err
+		return parseVersions(reads)
 	})
-	result.Versions = a.versions
+	if err != nil {
+		return BatchResult{}, err
+	}
+	if due.Err() != nil || len(due.Val()) > 0 || slices.ContainsFunc(extended, func(moved *redis.IntCmd) bool { return moved.Val() != 1 }) {
+		return BatchResult{}, errNeedsScript
+	}
+	result := BatchResult{Versions: versions}
 	for _, c := range batch.Claims {
 		result.Drains = append(result.Drains, c.Drain)
 	}
-	return result, a.enough, err
+	return result, nil
 }

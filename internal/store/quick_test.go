@@ -39,7 +39,7 @@ func newOwner(t *testing.T, s *redistest.Server, ttl time.Duration) owner {
 
 // after makes a batch as if the last full one were that much older.
 func (o owner) after(wait time.Duration) BatchResult {
-	if last := o.lastFull.Load(); last != nil {
+	if last := o.lastScript.Load(); last != nil {
 		last.sent = last.sent.Add(-wait)
 	}
 	result, err := o.Exchange(o.t.Context(), o.batch)

@@ -33,8 +33,6 @@ const (
 // A ConfigReader takes snapshots of one config. A large one comes in chunks, and
 // a Read that fails leaves what it has fetched to the next. It is not safe for concurrent use.
 type ConfigReader struct {
-	// Timeout, if not 0, bounds each call to Redis.
-	Timeout time.Duration
 	// Progress, if not nil, is called after each chunk.
 	Progress func()
 
@@ -57,23 +55,8 @@ func (s *Store) NewConfigReader(name string) *ConfigReader {
 
 func (r *ConfigReader) key() string { return r.s.key(KindConfig, r.name) }
 
-func (r *ConfigReader) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if r.Timeout == 0 {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, r.Timeout)
-}
-
 func (r *ConfigReader) run(ctx context.Context, script *redis.Script, args ...any) (reply, error) {
-	ctx, cancel := r.bound(ctx)
-	defer cancel()
 	return r.s.run(ctx, script, []string{r.key(), r.s.key(kindChunks, r.name)}, args...)
-}
-
-func (r *ConfigReader) read(ctx context.Context, queue func(redis.Pipeliner)) (time.Time, error) {
-	ctx, cancel := r.bound(ctx)
-	defer cancel()
-	return r.s.read(ctx, queue)
 }
 
 // Read takes a snapshot. Large values that one of known has are not fetched.
@@ -128,35 +111,30 @@ func (r *ConfigReader) readLarge(ctx context.Context, known []*model.Config) (ma
 		if missing = r.fill(hash, asked, known); len(missing) == 0 {
 			return hash, now, nil
 		}
-		// These have changed again meanwhile. A small one that does so all the time
-		// can only be caught with the listing.
+		// These have been written again since the listing. A value that is written all the time
+		// would never match it, so the next listing reads the small ones itself.
 		for _, key := range missing {
 			if d := r.fetched[key]; d.size <= chunkBytes/16 {
 				asked[model.ValuePrefix+key] = true
 			}
 		}
 	}
-	// Writers keep getting in between, which they cannot with a single command.
-	var hash *redis.MapStringStringCmd
-	now, err := r.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, r.key()) })
-	if err != nil {
-		return nil, now, err
-	}
-	return hash.Val(), now, nil
+	// Writes keep coming between the calls. None can come within a single command.
+	return r.s.readHash(ctx, r.key())
 }
 
-// list returns the config's fields at one version. Those not asked for read as
-// empty. It gives ErrConflict if a write came in between, or if there are writes
-// that were not asked for, which it then adds.
+// list returns the names of all of the config's fields, with the values of those that are
+// in asked. ErrConflict says to list again: a write came between its commands, or it has
+// found keys that the caller did not know, and added their write times to asked.
 func (r *ConfigReader) list(ctx context.Context, asked map[string]bool) (map[string]string, time.Time, error) {
-	batches := slices.Collect(slices.Chunk(slices.Collect(maps.Keys(asked)), 1000))
+	groups := slices.Collect(slices.Chunk(slices.Collect(maps.Keys(asked)), 1000))
 	var fields *redis.StringSliceCmd
 	var before, after *redis.SliceCmd
-	values := make([]*redis.SliceCmd, len(batches))
-	now, err := r.read(ctx, func(p redis.Pipeliner) {
+	values := make([]*redis.SliceCmd, len(groups))
+	now, err := r.s.read(ctx, func(p redis.Pipeliner) {
 		before, fields = p.HMGet(ctx, r.key(), "v"), p.HKeys(ctx, r.key())
-		for i, batch := range batches {
-			values[i] = p.HMGet(ctx, r.key(), batch...)
+		for i, group := range groups {
+			values[i] = p.HMGet(ctx, r.key(), group...)
 		}
 		after = p.HMGet(ctx, r.key(), "v")
 	})
@@ -173,10 +151,10 @@ func (r *ConfigReader) list(ctx context.Context, asked map[string]bool) (map[str
 			asked[field], err = true, ErrConflict
 		}
 	}
-	for i, batch := range batches {
+	for i, group := range groups {
 		for j, value := range values[i].Val() {
 			if text, ok := value.(string); ok {
-				hash[batch[j]] = text
+				hash[group[j]] = text
 			}
 		}
 	}
@@ -209,11 +187,7 @@ func (r *ConfigReader) fill(hash map[string]string, asked map[string]bool, known
 // fetch downloads the values that keys have now. One that changes meanwhile is left unfinished.
 func (r *ConfigReader) fetch(ctx context.Context, keys []string) error {
 	for len(keys) > 0 {
-		args := []any{chunkBytes}
-		for _, key := range keys[:min(len(keys), batchSize)] {
-			args = append(args, key)
-		}
-		answer, err := r.run(ctx, valuesScript, args...)
+		answer, err := r.run(ctx, valuesScript, append([]any{chunkBytes}, arguments(keys[:min(len(keys), perScript)])...)...)
 		if err != nil {
 			return err
 		}
@@ -243,18 +217,15 @@ func (r *ConfigReader) add(d *download, chunk string) {
 	}
 }
 
+// fetchChunks reads the chunks that Redis has ready with a plain command, and runs a script to split the value if it has none.
 func (r *ConfigReader) fetchChunks(ctx context.Context, key string, d *download) error {
 	label := fmt.Sprintf("%s %d %d", d.write, d.size, chunkBytes)
 	for d.text.Len() < d.size {
 		number := d.text.Len() / chunkBytes
-		var kept *redis.SliceCmd
-		_, err := r.read(ctx, func(p redis.Pipeliner) {
-			kept = p.HMGet(ctx, r.s.key(kindChunks, r.name), "of:"+key, wire.Decimal(number)+":"+key)
-		})
+		answer, err := r.s.readFields(ctx, r.s.key(kindChunks, r.name), "of:"+key, wire.Decimal(number)+":"+key)
 		if err != nil {
 			return err
 		}
-		answer := reply(kept.Val())
 		if answer.text(0) != label || answer.text(1) == "" {
 			if answer, err = r.run(ctx, chunkScript, key, d.write, d.size, chunkBytes, number, chunksKept.Milliseconds()); err != nil {
 				return err

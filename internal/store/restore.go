@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -51,11 +52,7 @@ func (s *Store) WriteBack(ctx context.Context, name string, m *model.Merge, conv
 			return nil, err
 		}
 	}
-	r, err := s.runRecorded(ctx, restoreScript, Description{Action: ActionWriteBack, Name: name}, token, nil, args...)
-	if err != nil {
-		return nil, err
-	}
-	receipt, err := r.receipt()
+	receipt, err := receiptOf(s.runRecorded(ctx, restoreScript, Description{Action: ActionWriteBack, Name: name}, token, nil, args...))
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +64,12 @@ func (s *Store) WriteBack(ctx context.Context, name string, m *model.Merge, conv
 func (s *Store) remembered(ctx context.Context, name string, writes []model.Write) (map[model.Write]bool, error) {
 	had := map[model.Write]bool{}
 	slices.Sort(writes)
-	for batch := range slices.Chunk(slices.Compact(writes), batchSize) {
-		r, err := s.run(ctx, rememberedScript, []string{s.key(kindHistory, name), s.key(kindWrites, name)}, arguments(batch)...)
+	for part := range slices.Chunk(slices.Compact(writes), perScript) {
+		r, err := s.run(ctx, rememberedScript, []string{s.key(kindHistory, name), s.key(kindWrites, name)}, arguments(part)...)
 		if err != nil {
 			return nil, err
 		}
-		for i, write := range batch {
+		for i, write := range part {
 			had[write] = r.number(i) == 1
 		}
 	}
@@ -83,8 +80,5 @@ func (s *Store) remembered(ctx context.Context, name string, writes []model.Writ
 // Redis would have to buffer.
 func (s *Store) lockWriteBack(ctx context.Context, name string, at Version) error {
 	r, err := s.run(ctx, lockScript, []string{s.key(kindWriteBackLock, name), s.key(KindConfig, name)}, at.String(), s.token, writeBackLockKept.Milliseconds())
-	if err != nil {
-		return err
-	}
-	return r.err()
+	return cmp.Or(err, r.err())
 }

@@ -17,14 +17,14 @@ import (
 var sources embed.FS
 
 var (
-	putScript         = script("_service", "put")
-	batchScript       = script("_service", "_status", "_process", "batch")
-	drainScript       = script("_changes", "_service", "drain")
-	sweepScript       = script("_service", "_process", "sweep")
-	adoptScript       = script("_service", "adopt")
-	echoScript        = script("echo")
-	cacheScript       = script("cache")
-	sweepCachesScript = script("sweep_caches")
+	putScript          = script("_service", "put")
+	batchScript        = script("_service", "_status", "_process", "batch")
+	drainScript        = script("_changes", "_service", "drain")
+	sweepScript        = script("_service", "_process", "sweep")
+	adoptScript        = script("_service", "adopt")
+	echoScript         = script("echo")
+	cacheScript        = script("cache")
+	expireCachesScript = script("expire_caches")
 )
 
 // script joins the limits, the common code and the named files.
@@ -71,6 +71,12 @@ func (r reply) err() error {
 		return ErrConflict
 	case "missing":
 		return ErrMissing
+	case "bound":
+		return ErrBound
+	case "limit":
+		return model.CheckSize(int(r.number(1)), int(r.number(2)))
+	case "remaining drained":
+		return ErrRemainingDrained
 	case "undeclared":
 		return ErrUndeclared
 	case "canary running":
@@ -79,6 +85,14 @@ func (r reply) err() error {
 		return ErrCanaryEnded
 	}
 	return explain(serverError(r.text(1)))
+}
+
+// receiptOf is receipt for the results of run.
+func receiptOf(r reply, err error) (Receipt, error) {
+	if err != nil {
+		return Receipt{}, err
+	}
+	return r.receipt()
 }
 
 // receipt reads a status, a version and an event, which may be empty.
@@ -95,4 +109,12 @@ func flag(set bool) string {
 		return "1"
 	}
 	return "0"
+}
+
+func arguments[T ~string](texts []T) []any {
+	args := make([]any, len(texts))
+	for i, text := range texts {
+		args[i] = string(text)
+	}
+	return args
 }

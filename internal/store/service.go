@@ -39,8 +39,8 @@ type Outcome struct {
 	Err            error // ErrConflict if a later registration owns the ID
 }
 
-// ClaimBatch is the most claims that Put and Renew take in one call.
-const ClaimBatch = 100
+// MostClaims is the most claims that Put and Renew take in one call.
+const MostClaims = 100
 
 // Put stores records. A full Redis refuses only a first registration, so that
 // running instances can still drain, return and leave.
@@ -84,23 +84,19 @@ func (s *Store) SetDraining(ctx context.Context, service, id string, draining bo
 		if err != nil {
 			return Receipt{}, err
 		}
-		switch r.text(0) {
-		case "retry":
-			seen = r.number(1)
-		case "remaining drained":
-			return Receipt{}, ErrRemainingDrained
-		default:
+		if r.text(0) != "retry" {
 			return r.receipt()
 		}
+		seen = r.number(1)
 	}
 }
 
-// MarkLapsed stores a record of an instance whose lease lapsed so long ago that Redis has
+// PutExpired stores a record of an instance whose lease lapsed so long ago that Redis has
 // forgotten it, so that it can be drained. It does nothing if there is a record after all.
-func (s *Store) MarkLapsed(ctx context.Context, service, id string) error {
-	// Started is the earliest possible, so the instance takes its ID back when it returns. The
-	// higher drain counter then wins, its own or this record's. So this one starts from the
-	// clock, above any that has only counted drains. It is even, which means not drained.
+func (s *Store) PutExpired(ctx context.Context, service, id string) error {
+	// Started is the earliest possible, so that the instance takes its ID back when it returns.
+	// Redis then keeps the higher of two drain counters, the instance's and this record's. This
+	// one must win, so it starts from the clock. It is even, which means not drained.
 	record := Record{ID: id, State: Expired, Started: 1, Owner: NewToken(), Drain: time.Now().Unix() &^ 1, TTL: time.Minute}
 	_, err := s.Put(ctx, []Claim{{service, record}})
 	return err
@@ -108,16 +104,16 @@ func (s *Store) MarkLapsed(ctx context.Context, service, id string) error {
 
 // ReadService takes a snapshot. It uses no script, which would block Redis several times as long.
 func (s *Store) ReadService(ctx context.Context, service string) (Version, Records, error) {
-	var hash *redis.MapStringStringCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { hash = p.HGetAll(ctx, s.key(KindService, service)) }); err != nil {
-		return Version{}, Records{}, err
-	}
-	version, err := wire.ParseVersion(hash.Val()["v"])
+	hash, _, err := s.readHash(ctx, s.key(KindService, service))
 	if err != nil {
 		return Version{}, Records{}, err
 	}
-	records := Records{Good: make([]Record, 0, len(hash.Val()))}
-	for field, text := range hash.Val() {
+	version, err := wire.ParseVersion(hash["v"])
+	if err != nil {
+		return Version{}, Records{}, err
+	}
+	records := Records{Good: make([]Record, 0, len(hash))}
+	for field, text := range hash {
 		if field != "v" {
 			records.add(field, text)
 		}
@@ -128,19 +124,20 @@ func (s *Store) ReadService(ctx context.Context, service string) (Version, Recor
 // Lapsed returns those of a service's IDs whose lease is not running.
 func (s *Store) Lapsed(ctx context.Context, service string, ids []string) (map[string]bool, error) {
 	lapsed := map[string]bool{}
-	for batch := range slices.Chunk(ids, 4*batchSize) {
-		fields := make([]string, len(batch))
-		for i, id := range batch {
+	for part := range slices.Chunk(ids, 4*perScript) {
+		fields := make([]string, len(part))
+		for i, id := range part {
 			fields[i] = instancePrefix + id
 		}
-		var deadlines *redis.FloatSliceCmd
-		now, err := s.read(ctx, func(p redis.Pipeliner) { deadlines = p.ZMScore(ctx, s.key(kindLeases, service), fields...) })
+		deadlines, now, err := readOne(ctx, s, func(p redis.Pipeliner) *redis.FloatSliceCmd {
+			return p.ZMScore(ctx, s.key(kindLeases, service), fields...)
+		})
 		if err != nil {
 			return nil, err
 		}
-		for i, deadline := range deadlines.Val() {
+		for i, deadline := range deadlines {
 			if int64(deadline) < now.UnixMilli() {
-				lapsed[batch[i]] = true
+				lapsed[part[i]] = true
 			}
 		}
 	}
@@ -152,17 +149,17 @@ func (s *Store) Lapsed(ctx context.Context, service string, ids []string) (map[s
 func (s *Store) Sweep(ctx context.Context, services []string, published func(service, event string)) error {
 	var failure error
 	for services = slices.Clone(services); len(services) > 0; {
-		batch := services[:min(len(services), batchSize/5)]
-		services = services[len(batch):]
-		args := []any{NewToken(), batchSize}
-		for _, service := range batch {
+		part := services[:min(len(services), perScript/5)]
+		services = services[len(part):]
+		args := []any{NewToken(), perScript}
+		for _, service := range part {
 			args = append(args, service, s.Channel(Feed{KindService, service}))
 		}
-		r, err := s.run(ctx, sweepScript, append(s.serviceKeys(batch...), s.processesKey()), args...)
+		r, err := s.run(ctx, sweepScript, append(s.serviceKeys(part...), s.processesKey()), args...)
 		if err != nil {
 			return err
 		}
-		for i, service := range batch {
+		for i, service := range part {
 			one := r.list(i)
 			if err := one.err(); err != nil {
 				failure = err
@@ -171,9 +168,9 @@ func (s *Store) Sweep(ctx context.Context, services []string, published func(ser
 			if event := one.text(1); event != "" {
 				published(service, event)
 			}
-			if one.number(2) == 1 {
+			if needsAnother, needsAdopting := one.number(2) == 1, one.number(3) == 1; needsAnother {
 				services = append(services, service)
-			} else if one.number(3) == 1 {
+			} else if needsAdopting {
 				failure = errors.Join(failure, s.adopt(ctx, service))
 			}
 		}
@@ -181,19 +178,14 @@ func (s *Store) Sweep(ctx context.Context, services []string, published func(ser
 	return failure
 }
 
+// adopt gives a deadline to the records that have lost theirs to eviction.
 func (s *Store) adopt(ctx context.Context, service string) error {
-	var fields *redis.StringSliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { fields = p.HKeys(ctx, s.key(KindService, service)) }); err != nil {
+	fields, _, err := readOne(ctx, s, func(p redis.Pipeliner) *redis.StringSliceCmd { return p.HKeys(ctx, s.key(KindService, service)) })
+	if err != nil {
 		return err
 	}
-	for batch := range slices.Chunk(fields.Val(), batchSize) {
-		args := []any{service}
-		for _, field := range batch {
-			if field != "v" {
-				args = append(args, field)
-			}
-		}
-		if _, err := s.run(ctx, adoptScript, s.serviceKeys(service), args...); err != nil {
+	for part := range slices.Chunk(slices.DeleteFunc(fields, func(field string) bool { return field == "v" }), perScript) {
+		if _, err := s.run(ctx, adoptScript, s.serviceKeys(service), append([]any{service}, arguments(part)...)...); err != nil {
 			return err
 		}
 	}
@@ -202,12 +194,7 @@ func (s *Store) adopt(ctx context.Context, service string) error {
 
 // IndexedServices lists the services that have any record, and returns Redis's time.
 func (s *Store) IndexedServices(ctx context.Context) ([]string, time.Time, error) {
-	var index *redis.StringSliceCmd
-	now, err := s.read(ctx, func(p redis.Pipeliner) { index = p.ZRange(ctx, s.serviceIndex(), 0, -1) })
-	if err != nil {
-		return nil, now, err
-	}
-	return index.Val(), now, nil
+	return readOne(ctx, s, func(p redis.Pipeliner) *redis.StringSliceCmd { return p.ZRange(ctx, s.serviceIndex(), 0, -1) })
 }
 
 // Services lists, sorted, the services that have a running lease.
@@ -218,17 +205,17 @@ func (s *Store) Services(ctx context.Context) ([]string, error) {
 	}
 	from := strconv.FormatInt(now.UnixMilli(), 10)
 	var services []string
-	for batch := range slices.Chunk(indexed, 4*batchSize) {
-		counts := make([]*redis.IntCmd, len(batch))
+	for part := range slices.Chunk(indexed, 4*perScript) {
+		counts := make([]*redis.IntCmd, len(part))
 		_, err := s.read(ctx, func(p redis.Pipeliner) {
-			for i, service := range batch {
+			for i, service := range part {
 				counts[i] = p.ZCount(ctx, s.key(kindLeases, service), from, "+inf")
 			}
 		})
 		if err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") { // one bad key hides only its service
 			return nil, err
 		}
-		for i, service := range batch {
+		for i, service := range part {
 			if counts[i].Val() > 0 {
 				services = append(services, service)
 			}

@@ -18,25 +18,23 @@ var unstageScript = script("unstage")
 // A write of more than 4 MiB is staged first: this compares the values and puts the
 // history entry in its place, which inside the script would block Redis several times
 // as long. Readers look at no entry past the config's revision, and whoever makes that
-// revision replaces it. The script still decides, and ignores a survey that is out of date.
+// revision replaces it. If the config has changed meanwhile, the script compares again.
 func (s *Store) makeRevision(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
 	run := func() (int64, Receipt, error) { return s.applyWith(ctx, script, name, w, ownKeys, ownArgs...) }
 	if w.Bytes() <= limits.ValueBytes {
 		return run()
 	}
-	// Spare the transfers of a write that is going to be sent again.
-	var declared *redis.SliceCmd
-	if _, err := s.read(ctx, func(p redis.Pipeliner) { declared = p.HMGet(ctx, s.key(kindDeclarations, name), "stamp") }); err != nil {
+	// If the script is going to refuse it for new declarations, find that out before sending so much.
+	if declared, err := s.readFields(ctx, s.key(kindDeclarations, name), "stamp"); err != nil {
 		return 0, Receipt{}, err
-	}
-	if !w.Force && w.basis.schemas != reply(declared.Val()).text(0) {
+	} else if !w.Force && w.basis.schemas != declared.text(0) {
 		return 0, Receipt{}, ErrUndeclared
 	}
 	current, err := s.NewConfigReader(name).Read(ctx)
 	if err != nil {
 		return 0, Receipt{}, err
 	}
-	survey, entry := w.surveyOf(current)
+	comparison, entry := w.compare(current)
 	if entry == "" {
 		return run()
 	}
@@ -49,41 +47,38 @@ func (s *Store) makeRevision(ctx context.Context, script *redis.Script, name str
 		return 0, Receipt{}, err
 	}
 	if placed {
-		w.survey = survey
+		w.staged = comparison
 	}
 	revision, receipt, err := run()
 	if err != nil && placed {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
 		// If this fails too, the next revision replaces the entry.
-		_, _ = s.run(ctx, unstageScript, []string{s.key(KindConfig, name), history}, next)
+		_, _ = s.run(WithCallTimeout(ctx, time.Second), unstageScript, []string{s.key(KindConfig, name), history}, next)
 	}
 	return revision, receipt, err
 }
 
-// surveyOf returns the survey that _apply.lua takes, and w's history entry. Both
-// are empty if w replaces nothing, or is going to be refused.
-func (w write) surveyOf(current *model.Config) (survey, entry string) {
-	var letters []byte
+// compare returns the comparison of w with a config as _apply.lua takes it, and w's history
+// entry. Both are empty if w replaces no value, or is going to be refused.
+func (w write) compare(current *model.Config) (comparison, entry string) {
+	effective, changes := w.Effective(current.Lookup), map[string]bool{}
+	for _, key := range effective.Keys() {
+		changes[key] = true
+	}
+	var found []byte
 	var latest int64
-	before, after := map[string]string{}, map[string]string{}
+	before, after := map[string]string{}, effective.Set
 	for _, key := range w.Keys() {
 		old, known := current.Values[key]
-		text, isSet := w.Set[key]
 		latest = max(latest, old.Time())
 		switch {
-		case known && old.IsSet == isSet && old.Text == text:
-			letters = append(letters, 's') // SAME
-			continue
+		case !known:
+			found = append(found, 'n') // NOTHING
+		case !changes[key]:
+			found = append(found, 's') // SAME
 		case old.IsSet:
-			letters, before[key] = append(letters, 'c'), old.Text // OTHER
-		case known:
-			letters = append(letters, 'd') // TOMBSTONE
+			found, before[key] = append(found, 'c'), old.Text // OTHER
 		default:
-			letters = append(letters, 'n') // NOTHING
-		}
-		if isSet {
-			after[key] = text
+			found = append(found, 'd') // TOMBSTONE
 		}
 	}
 	texts := current.Texts()
@@ -94,6 +89,6 @@ func (w write) surveyOf(current *model.Config) (survey, entry string) {
 	}
 	entry = model.EncodeRevision(current.Confirmed, w.Note(), before, after)
 	return wire.Pack(
-		current.Version.String(), wire.Decimal(current.Revision+1), wire.Decimal(len(entry)), wire.Decimal(model.TotalBytes(before)), wire.Decimal(latest), string(letters),
+		current.Version.String(), wire.Decimal(current.Revision+1), wire.Decimal(len(entry)), wire.Decimal(model.TotalBytes(before)), wire.Decimal(latest), string(found),
 	), entry
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -89,8 +91,8 @@ var forgetScript = script("_config", "_canary", "forget")
 // of the running canary's targets, which show that the canary may have killed them.
 func (s *Store) ForgetStatuses(ctx context.Context, name string, ids []string) error {
 	keys := []string{s.key(kindCanary, name), s.key(kindStatuses, name)}
-	for batch := range slices.Chunk(ids, batchSize) {
-		if _, err := s.runConfig(ctx, forgetScript, name, NewToken(), keys, arguments(batch)...); err != nil {
+	for part := range slices.Chunk(ids, perScript) {
+		if _, err := s.runConfig(ctx, forgetScript, name, NewToken(), keys, arguments(part)...); err != nil {
 			return err
 		}
 	}
@@ -108,4 +110,38 @@ func decodeStatuses(hash map[string]string) []Status {
 	}
 	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID)) })
 	return statuses
+}
+
+// A Report renews a schema's declaration and, if its Status has an ID, that status.
+type Report struct {
+	Config  string
+	Schema  model.Schema
+	Declare bool   // send the declaration at once, not only if Redis lacks it
+	Seq     uint64 // orders one binding's reports
+	Status  Status
+}
+
+// MostReports is the most reports that a Batch takes.
+const MostReports = perScript / 2
+
+// Report stores reports for ttl. One that fails does not stop the others.
+func (s *Store) Report(ctx context.Context, ttl time.Duration, reports []Report) error {
+	var failure error
+	for reports = slices.Clone(reports); len(reports) > 0; {
+		part := reports[:min(len(reports), MostReports)]
+		reports = reports[len(part):]
+		result, err := s.renew(ctx, Batch{TTL: ttl, Reports: part})
+		if err != nil {
+			return err
+		}
+		for i, r := range part {
+			if errors.Is(result.Reports[i], ErrUndeclared) {
+				r.Declare = true
+				reports = append(reports, r)
+			} else {
+				failure = cmp.Or(failure, result.Reports[i])
+			}
+		}
+	}
+	return failure
 }

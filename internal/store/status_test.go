@@ -42,8 +42,8 @@ func TestChecksRenewADeclarationWhicheverOfThemCarryItsReports(t *testing.T) {
 		require.NoError(t, used().Err())
 		s.Do("HDEL", st.key(kindDeclarations, "app"), "used:"+report.Schema.ID)
 		for range thoroughEvery {
-			for _, batch := range []Batch{{TTL: time.Hour, Reports: []Report{report}}, {}} {
-				_, err := st.Exchange(ctx, batch)
+			for _, part := range []Batch{{TTL: time.Hour, Reports: []Report{report}}, {}} {
+				_, err := st.Exchange(ctx, part)
 				require.NoError(t, err)
 			}
 		}

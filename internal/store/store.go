@@ -25,7 +25,7 @@ type Store struct {
 	token         string
 	owners        atomic.Uint64
 	reportBatches atomic.Uint64
-	lastFull      atomic.Pointer[fullBatch]
+	lastScript    atomic.Pointer[scriptRun]
 }
 
 // Host is what a Store needs from the client that owns it.

@@ -58,13 +58,13 @@ func (s *subscription) Change(ctx context.Context, join, leave []string) error {
 	if s.err != nil {
 		return s.err
 	}
-	for batch := range slices.Chunk(join, batchSize) {
-		if err := s.pubsub.Subscribe(ctx, batch...); err != nil {
+	for part := range slices.Chunk(join, perScript) {
+		if err := s.pubsub.Subscribe(ctx, part...); err != nil {
 			return err
 		}
 	}
-	for batch := range slices.Chunk(leave, batchSize) {
-		if err := s.pubsub.Unsubscribe(ctx, batch...); err != nil {
+	for part := range slices.Chunk(leave, perScript) {
+		if err := s.pubsub.Unsubscribe(ctx, part...); err != nil {
 			return err
 		}
 	}

@@ -42,12 +42,12 @@ func sentinelDB(opts *redis.ClusterOptions) int {
 	if opts.ClientSideCacheConfig != nil {
 		newClient = opts.NewClient
 	}
-	probe := newClient(&redis.Options{})
-	defer func() { _ = probe.Close() }()
-	spy := &selectSpy{db: probe.Options().DB}
+	scratch := newClient(&redis.Options{})
+	defer func() { _ = scratch.Close() }()
+	spy := &selectSpy{db: scratch.Options().DB}
 	if spy.db == 0 && opts.OnConnect != nil {
-		probe.AddHook(spy)
-		conn := probe.Conn()
+		scratch.AddHook(spy)
+		conn := scratch.Conn()
 		defer func() { _ = conn.Close() }()
 		_ = opts.OnConnect(context.Background(), conn) // it fails at its first command
 	}

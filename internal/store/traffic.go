@@ -61,10 +61,6 @@ func (s *Store) ReportTraffic(ctx context.Context, q TrafficQuestion, r TrafficR
 	return err
 }
 
-func (s *Store) publish(ctx context.Context, channel, message string) (listeners int64, err error) {
-	return call(ctx, s, func(ctx context.Context) (int64, error) { return s.rdb.Publish(ctx, channel, message).Result() })
-}
-
 // DecodeTrafficQuestion reads a message from a TrafficChannel.
 func DecodeTrafficQuestion(message string) (q TrafficQuestion, ok bool) {
 	err := json.Unmarshal([]byte(message), &q)

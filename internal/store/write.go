@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,9 +14,10 @@ import (
 const kindWrites Kind = "writes"
 
 var (
-	openScript   = script("_config", "open")
-	applyScript  = script("_changes", "_config", "_apply", "apply")
-	removeScript = script("_changes", "_config", "_apply", "remove")
+	openScript    = script("_config", "open")
+	applyScript   = script("_changes", "_config", "_apply", "apply")
+	convertScript = script("_changes", "_config", "_apply", "convert")
+	removeScript  = script("_changes", "_config", "_apply", "remove")
 
 	applyIfNoOtherCanaryScript = script("_changes", "_config", "_apply", "_canary", "apply_if_no_other_canary")
 )
@@ -45,19 +45,8 @@ func (s *Store) runRecorded(ctx context.Context, script *redis.Script, d Descrip
 // OpenConfig makes sure that a config exists and that secrets are marked.
 func (s *Store) OpenConfig(ctx context.Context, name string, secrets []string) (Opening, error) {
 	r, err := s.runConfig(ctx, openScript, name, NewToken(), nil, arguments(secrets)...)
-	if err != nil {
-		return Opening{}, err
-	}
-	receipt, err := r.receipt()
+	receipt, err := receiptOf(r, err)
 	return Opening{Receipt: receipt, Lost: r.number(3) == 1, ReadOnly: r.number(4) == 1}, err
-}
-
-func arguments[T ~string](texts []T) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = string(text)
-	}
-	return args
 }
 
 // A Basis is what a writer had read of a config when it checked and encrypted a change.
@@ -71,13 +60,16 @@ type Basis struct {
 type write struct {
 	model.Change
 	basis  Basis
-	action Action // empty for an ordinary one
+	action Action
 	token  string // a repeat with the same token is not applied again
-	survey string // set by makeRevision
+	staged string // what makeRevision has found, if it has staged the write
 }
 
-func newWrite(change model.Change, basis Basis) write {
-	return write{Change: change.Normalized(), basis: basis, token: NewToken()}
+func newWrite(action Action, change model.Change, basis Basis) write {
+	if action == ActionWrite && change.Undoes != 0 {
+		action = ActionUndo
+	}
+	return write{Change: change.Normalized(), basis: basis, action: action, token: NewToken()}
 }
 
 // encodeBasis gives the script's argument. A forced change depends on the schemas
@@ -92,43 +84,24 @@ func (w write) encodeBasis() string {
 	return w.basis.schemas
 }
 
-func (w write) as(action Action) write {
-	w.action = action
-	return w
-}
-
-func (w write) describe(ctx context.Context, name string) Description {
-	d := Description{Action: cmp.Or(w.action, ActionWrite), Name: name, Author: w.Author}
-	switch {
-	case w.action == ActionPromote: // the change's author is who started the canary
-		d.Author = cmp.Or(audit.Author(ctx), w.Author)
-	case w.action == "" && w.Undoes != 0:
-		d.Action = ActionUndo
-	}
-	return d
-}
-
 // Apply makes a revision, unless change changes nothing, and returns the config's revision.
 func (s *Store) Apply(ctx context.Context, name string, change model.Change, basis Basis) (int64, Receipt, error) {
 	if known, isSet := ctx.Value(knownCanaryKey{}).(string); isSet {
-		return s.makeRevision(ctx, applyIfNoOtherCanaryScript, name, newWrite(change, basis), []string{s.key(kindCanary, name)}, known)
+		return s.makeRevision(ctx, applyIfNoOtherCanaryScript, name, newWrite(ActionWrite, change, basis), []string{s.key(kindCanary, name)}, known)
 	}
-	return s.makeRevision(ctx, applyScript, name, newWrite(change, basis), nil)
+	return s.makeRevision(ctx, applyScript, name, newWrite(ActionWrite, change, basis), nil)
 }
 
 // Try returns the error that Apply would, and writes nothing.
 func (s *Store) Try(ctx context.Context, name string, change model.Change, basis Basis) error {
-	_, _, err := s.applyWith(ctx, applyScript, name, newWrite(change, basis), nil, "try")
+	_, _, err := s.applyWith(ctx, applyScript, name, newWrite(ActionWrite, change, basis), nil, "try")
 	return err
 }
-
-// ErrBound refuses to remove a config that a running binding uses.
-var ErrBound = errors.New("it is bound")
 
 // Remove unsets every key, and drops the history, the declarations and the name
 // from the index. ifVersion is as in a Change.
 func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, error) {
-	w := newWrite(model.Change{IfVersion: ifVersion, Force: true}, Basis{}).as(ActionDelete)
+	w := newWrite(ActionDelete, model.Change{IfVersion: ifVersion, Force: true}, Basis{})
 	_, receipt, err := s.applyWith(ctx, removeScript, name, w, []string{s.key(kindStatuses, name), s.key(kindChunks, name), s.key(kindCanary, name)})
 	return receipt, err
 }
@@ -136,20 +109,27 @@ func (s *Store) Remove(ctx context.Context, name, ifVersion string) (Receipt, er
 // applyWith runs a script that starts with _config.lua and _apply.lua.
 func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string, w write, ownKeys []string, ownArgs ...string) (int64, Receipt, error) {
 	args := make([]any, 0, 8+2*len(w.Set)+len(w.Delete))
-	args = append(args, w.IfVersion, w.encodeBasis(), wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.survey, wire.Pack(ownArgs...), len(w.Set))
+	args = append(args, w.IfVersion, w.encodeBasis(), wire.JSON(w.Note()), wire.Pack(w.Secrets...), w.staged, wire.Pack(ownArgs...), len(w.Set))
 	for _, key := range w.SetKeys() {
 		args = append(args, key, w.Set[key])
 	}
-	r, err := s.runRecorded(ctx, script, w.describe(ctx, name), w.token, ownKeys, append(args, arguments(w.Delete)...)...)
-	if err != nil {
-		return 0, Receipt{}, err
+	d := Description{Action: w.action, Name: name, Author: w.Author}
+	if w.action == ActionPromote { // the change's author is who started the canary, and another may promote it
+		d.Author = cmp.Or(audit.Author(ctx), w.Author)
 	}
-	switch r.text(0) {
-	case "limit":
-		return 0, Receipt{}, model.CheckSize(int(r.number(1)), int(r.number(2)))
-	case "bound":
-		return 0, Receipt{}, ErrBound
-	}
-	receipt, err := r.receipt()
+	r, err := s.runRecorded(ctx, script, d, w.token, ownKeys, append(args, arguments(w.Delete)...)...)
+	receipt, err := receiptOf(r, err)
 	return r.number(3), receipt, err
+}
+
+// Convert applies a change that only gives values another stored form, and replaces
+// entries of the history, by field, in the same step. It gives ErrConflict unless the
+// config is still at the version that was converted, at which no canary may be running.
+func (s *Store) Convert(ctx context.Context, name string, at Version, change model.Change, history map[string]string) (revision int64, err error) {
+	own := []string{at.String()}
+	for field, entry := range history {
+		own = append(own, field, entry)
+	}
+	revision, _, err = s.applyWith(ctx, convertScript, name, newWrite(ActionWrite, change, Basis{}), []string{s.key(kindChunks, name), s.key(kindCanary, name)}, own...)
+	return revision, err
 }

@@ -29,9 +29,9 @@ type localCopy struct {
 	secrets   []string           // all that it has known: Redis may lose the schemas that declare them
 
 	// Owned by the feed's goroutine.
-	live   *model.Config       // nil until Redis has answered
-	copies []savedCopy         // from disk, until then
-	reader *store.ConfigReader // its Timeout bounds each call of the running Load
+	live   *model.Config // nil until Redis has answered
+	copies []savedCopy   // from disk, until then
+	reader *store.ConfigReader
 }
 
 // shown is what readers see.
@@ -106,8 +106,8 @@ func (m *localCopy) Apply(event store.Event) bool {
 	return inOrder
 }
 
-func (m *localCopy) Load(ctx context.Context, _ store.Version, timeout time.Duration) (feed.Loaded, error) {
-	m.reader.Timeout, m.reader.Progress = timeout, m.warnIfSlow()
+func (m *localCopy) Load(ctx context.Context, _ store.Version) (feed.Loaded, error) {
+	m.reader.Progress = m.warnIfSlow()
 	err := m.reconcile(ctx)
 	if err == nil {
 		err = m.createPostponed(ctx)
@@ -145,10 +145,8 @@ func (m *localCopy) createPostponed(ctx context.Context) error {
 	if len(schemas) == 0 {
 		return nil
 	}
-	bounded, cancel := context.WithTimeout(ctx, writeBackWait+m.reader.Timeout)
-	defer cancel()
 	for _, schema := range schemas {
-		if _, err := m.set.create(bounded, m.name, schema); err != nil {
+		if _, err := m.set.create(ctx, m.name, schema); err != nil {
 			return err
 		}
 	}
@@ -212,8 +210,6 @@ func (m *localCopy) writeBackAll(ctx context.Context, remote *model.Config) (*mo
 }
 
 func (m *localCopy) writeBack(ctx context.Context, local, remote *model.Config) (*model.Config, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.reader.Timeout)
-	defer cancel()
 	merge, err := m.set.store.Merge(ctx, m.name, local, remote)
 	if err != nil || !merge.Needed() {
 		return remote, err

@@ -89,9 +89,7 @@ func (s *Set) checkReadable(ctx context.Context, name string) error {
 	if s.hub.Find(feedOf(name)) != nil || s.canDoWithoutRedis(name) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, feed.FirstLoadTimeout)
-	defer cancel()
-	_, err := s.store.ReadTag(ctx, name)
+	_, err := s.store.ReadTag(store.WithCallTimeout(ctx, feed.FirstLoadTimeout), name)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/link"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/task"
 )
 
@@ -103,8 +104,7 @@ func (w *watch[T]) retry(ctx context.Context) {
 
 // withSecrets returns state with the secrets that are known, also beside an error.
 func (w *watch[T]) withSecrets(ctx context.Context, state *model.Config) (_ *model.Config, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 4*w.set.link.CallTimeout())
-	defer cancel()
+	ctx = store.WithCallTimeout(ctx, 4*w.set.link.CallTimeout())
 	var schemas []model.Schema
 	schemas, w.schemasVersion, err = w.set.store.ReadSchemas(ctx, w.handle.local.name, w.schemasVersion)
 	return w.handle.local.withSecrets(state.WithSchemas(schemas)), err

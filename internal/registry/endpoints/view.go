@@ -45,9 +45,7 @@ func (v *view) Saved() (resume func()) {
 	}
 }
 
-func (v *view) Load(ctx context.Context, _ store.Version, timeout time.Duration) (loaded feed.Loaded, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (v *view) Load(ctx context.Context, _ store.Version) (loaded feed.Loaded, err error) {
 	if !v.loaded {
 		// If no client has been running, nobody has swept this service.
 		if err := v.sweep(ctx, []string{v.name}); err != nil && !store.Refused(err) {

@@ -27,7 +27,7 @@ func (k *Keeper) due() (running, postponed []*Lease) {
 // beat is a heartbeat that makes its own calls.
 func (k *Keeper) beat() (failure error) {
 	inBatches := func(leases []*Lease, write func([]*Lease) error) {
-		for batch := range slices.Chunk(leases, store.ClaimBatch) {
+		for batch := range slices.Chunk(leases, store.MostClaims) {
 			err := failure
 			if err == nil || store.Refused(err) { // without an answer, start over soon rather than time out on each
 				err = write(batch)
@@ -52,7 +52,7 @@ func (k *Keeper) beat() (failure error) {
 // addTo is a heartbeat that is batched with a resync.
 func (k *Keeper) addTo(batch *store.Batch) func(store.BatchResult) bool {
 	running, postponed := k.due()
-	if len(running) > store.ClaimBatch || len(postponed) > 0 {
+	if len(running) > store.MostClaims || len(postponed) > 0 {
 		return nil
 	}
 	claims, sent := claimsOf(running), time.Now()

@@ -156,7 +156,7 @@ func (k *Keeper) Close(ctx context.Context) (failure error) {
 	for _, l := range leases {
 		l.end(errs.ErrClientClosed)
 	}
-	for batch := range slices.Chunk(leases, store.ClaimBatch) {
+	for batch := range slices.Chunk(leases, store.MostClaims) {
 		_, err := k.send(ctx, batch, store.Unregistered)
 		failure = cmp.Or(failure, err)
 	}
@@ -172,7 +172,7 @@ func (k *Keeper) put(ctx context.Context, l *Lease, state store.State) error {
 	return err
 }
 
-// send writes the records of at most store.ClaimBatch leases. It returns what waits until
+// send writes the records of at most store.MostClaims leases. It returns what waits until
 // this client's own views show those that were written, and the first failure.
 func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (awaits []func(context.Context), err error) {
 	if state == store.Live {

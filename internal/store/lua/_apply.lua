@@ -4,8 +4,8 @@
 -- KEYS, after the first five: the script's own.
 -- ARGV, after the first three: the tag that the config must have, or ''; the
 --       basis that the change was checked against, or '*' for any;
---       the history note; the keys to mark secret, packed; the survey of a staged
---       write, packed, or ''; the script's own arguments, packed; the number of
+--       the history note; the keys to mark secret, packed; the comparison of a
+--       staged write, packed, or ''; the script's own arguments, packed; the number of
 --       keys to set; those keys, each with its value; the keys to delete.
 
 local EVENT_BYTES = 65536 -- a larger change is fetched, not sent
@@ -25,7 +25,8 @@ for i = firstDelete, #ARGV do names[#names + 1], values[#values + 1] = ARGV[i], 
 local repeated = before ~= '' and redis.call('ZSCORE', writes, token)
 repeated = repeated and {'ok', before, '', tonumber(repeated)}
 
--- A survey says what the change finds in the config:
+-- A comparison says what the change finds in the config. The rule for what counts as changed is
+-- that of Change.Effective in Go, and a test holds the two together.
 --   found     for each key: SAME if the change leaves it as it is, or else OTHER if it
 --             has a value, TOMBSTONE, or NOTHING
 --   writes    the last write of each key that is the SAME
@@ -34,12 +35,12 @@ repeated = repeated and {'ok', before, '', tonumber(repeated)}
 --   undo      the items of the history entry, or else entrySize if that is in place
 local SAME, OTHER, TOMBSTONE, NOTHING = 's', 'c', 'd', 'n'
 
-local function takeSurvey()
+local function compare()
   local fields, found, lastWrites, latest, oldBytes, undo = {}, {}, {}, 0, 0, {micros, ARGV[6]}
   for i, key in ipairs(names) do
     fields[3 * i - 2], fields[3 * i - 1], fields[3 * i] = 'k:' .. key, 'm:' .. key, 't:' .. key
   end
-  local stored = batched('HMGET', config, fields)
+  local stored = inParts('HMGET', config, fields)
   for i, key in ipairs(names) do
     local old, write, value = stored[3 * i - 2], stored[3 * i - 1], values[i]
     found[i] = old == value and (old or write) and SAME or old and OTHER or write and TOMBSTONE or NOTHING
@@ -55,9 +56,9 @@ local function takeSurvey()
 end
 
 -- Lua takes about 2 ms for each MiB that passes through it. So the writer of a large
--- change takes the survey itself, and puts the history entry in its place (stage.go).
--- This returns that survey, or nothing if there is none or the config has changed since.
-local function stagedSurvey(span)
+-- change compares by itself, and puts the history entry in its place (stage.go).
+-- This returns that comparison, or nothing if there is none or the config has changed since.
+local function stagedComparison(span)
   local version, revision, entrySize, oldBytes, latest, letters = unpack(items(ARGV[8]))
   if not version then return end
   local entry = 'r:' .. revision
@@ -87,7 +88,7 @@ local function prune(time)
       dropped[#dropped + 1] = 't:' .. string.sub(field, 3)
     end
   end
-  batched('HDEL', config, dropped)
+  inParts('HDEL', config, dropped)
   redis.call('HSET', config, 'pruned', time)
   redis.call('HINCRBY', config, 'deleted', -#dropped / 2)
 end
@@ -113,10 +114,10 @@ local function apply(mode, ownEntry)
   if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
 
   local span = historySpan()
-  local survey = stagedSurvey(span) or takeSurvey()
+  local comparison = stagedComparison(span) or compare()
 
-  local keysGained, tombstonesGained, newBytes, oldBytes, changedKeys = 0, 0, 0, survey.oldBytes, {}
-  for i, found in ipairs(survey.found) do
+  local keysGained, tombstonesGained, newBytes, oldBytes, changedKeys = 0, 0, 0, comparison.oldBytes, {}
+  for i, found in ipairs(comparison.found) do
     local value = values[i]
     if found ~= SAME then
       -- Deleting a key that was never here makes no revision, but leaves a tombstone:
@@ -138,7 +139,7 @@ local function apply(mode, ownEntry)
   local changed = #changedKeys > 0
   if changed then revision = revision + 1 end
   -- A write is later than what it replaces, also if this master's clock is behind.
-  local time = survey.latest < tonumber(micros) and micros or string.format('%.0f', survey.latest + 1)
+  local time = comparison.latest < tonumber(micros) and micros or string.format('%.0f', comparison.latest + 1)
   local revisionText = tostring(revision)
   local write = revisionText .. ' ' .. time .. ' ' .. token
 
@@ -160,12 +161,12 @@ local function apply(mode, ownEntry)
 
   local change = inline and {write} or {}
   for i, key in ipairs(names) do
-    local op, text, own, last = values[i] and 'set' or 'del', values[i] or '', write, survey.writes[i]
-    if head[7] and not values[i] and (survey.found[i] == NOTHING or survey.found[i] == SAME and last == '') then
+    local op, text, own, last = values[i] and 'set' or 'del', values[i] or '', write, comparison.writes[i]
+    if head[7] and not values[i] and (comparison.found[i] == NOTHING or comparison.found[i] == SAME and last == '') then
       -- A canary ends when one of its keys shows another write than at its start. This
       -- deletion changes nothing, so while a canary runs its tombstone has a time and no write.
       op, text, own = 'renew', '', ''
-    elseif survey.found[i] == SAME and last then
+    elseif comparison.found[i] == SAME and last then
       -- The value stays, but counts as written now, so that no earlier write comes back over it.
       local made, by = string.match(last, '^(%d+) %d+ (%w+)')
       own = (made or revision) .. ' ' .. time .. ' ' .. (by or token) .. ' renewed'
@@ -184,12 +185,12 @@ local function apply(mode, ownEntry)
   local version, event = before, ''
   if length > headLength then
     version, event = after, announce(pack(change), fields)
-    batched('HDEL', config, unset)
+    inParts('HDEL', config, unset)
     if mustPrune then prune(time) end
   end
   if changed and mode ~= 'remove' then
-    local entry = ownEntry or survey.undo and pack(survey.undo)
-    remember(span, revision, entry, (survey.entrySize or #entry) + math.max(newBytes - oldBytes, 0))
+    local entry = ownEntry or comparison.undo and pack(comparison.undo)
+    remember(span, revision, entry, (comparison.entrySize or #entry) + math.max(newBytes - oldBytes, 0))
   end
 
   redis.call('ZADD', writes, revisionText, token)

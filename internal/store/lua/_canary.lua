@@ -1,18 +1,18 @@
 -- Put after _config.lua, before the scripts of canaries. KEYS[6] is the canary's hash.
 --
--- A canary is marked in the config's own hash, and each change of the mark is an
+-- The config's own hash has a reference to its canary, and each change of that is an
 -- empty event. So followers see its start and end in order with the revisions, and
 -- it is lost or turned back together with them.
 
 local canary = KEYS[6]
-local mark = head[7] or ''
-local markedID = string.match(mark, '^%w+')
+local ref = head[7] or ''
+local refID = string.match(ref, '^%w+')
 
 -- Returns the last write of each key, or false.
 local function writesOf(keys)
   local fields = {}
   for i, key in ipairs(keys) do fields[i] = 'm:' .. key end
-  return batched('HMGET', config, fields)
+  return inParts('HMGET', config, fields)
 end
 
 -- A write's ID: the part that setting the same value again does not change.
@@ -28,9 +28,9 @@ local function canaryKeys()
   return keys, base
 end
 
--- Whether the canary of that ID is marked, still stored, and not superseded by a write.
+-- Whether the config refers to the canary of that ID, which is still stored and not superseded by a write.
 local function running(id)
-  if not id or id ~= markedID or id ~= redis.call('HGET', canary, 'id') then return false end
+  if not id or id ~= refID or id ~= redis.call('HGET', canary, 'id') then return false end
   local keys, base = canaryKeys()
   local lastWrites = writesOf(keys)
   for i = 1, #keys do
@@ -50,7 +50,7 @@ end
 local function storeTarget(target, packedProcesses)
   local fields = {'target', target}
   for i, process in ipairs(items(packedProcesses)) do fields[2 * i + 1], fields[2 * i + 2] = 'p:' .. process, '1' end
-  batched('HSET', canary, fields)
+  inParts('HSET', canary, fields)
 end
 
 local function clearCanary()

@@ -13,7 +13,7 @@ local function count(text) return text and tonumber(text) or 0 end
 
 -- Runs a command on a key with any number of arguments, 1,000 at a time. Returns
 -- the replies joined, if they are lists.
-local function batched(command, key, args)
+local function inParts(command, key, args)
   if #args == 0 then return args end
   if #args <= 1000 then return redis.call(command, key, unpack(args)) end
   local replies = {}
@@ -45,7 +45,7 @@ local function announce(change, fields)
   fields = fields or {}
   fields[#fields + 1] = 'v'
   fields[#fields + 1] = after
-  batched('HSET', config, fields)
+  inParts('HSET', config, fields)
   if listed == 0 then redis.call('SADD', index, name) end
   if before == '' then
     redis.call('DEL', history, writes)

@@ -10,7 +10,7 @@ local function refuse(reason)
 end
 
 -- Runs fn, and turns its error into {'error', text}, so that one bad key does
--- not fail the rest of a batch.
+-- not fail the others of its call.
 local function attempt(fn, ...)
   local ok, result = pcall(fn, ...)
   if ok then return result end

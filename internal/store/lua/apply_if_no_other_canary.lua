@@ -4,5 +4,5 @@
 -- Returns what apply does, or {'canary running'}.
 
 if repeated then return repeated end
-if markedID ~= extra[1] and running(markedID) then return {'canary running'} end
+if refID ~= extra[1] and running(refID) then return {'canary running'} end
 return apply()

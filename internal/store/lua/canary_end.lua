@@ -5,9 +5,9 @@
 
 requireWriter(config)
 if isRetry() then return {'ok', before, ''} end
-if markedID ~= ARGV[4] then return {'canary ended'} end
+if refID ~= ARGV[4] then return {'canary ended'} end
 
-local wasRunning, keys = running(markedID), canaryKeys()
+local wasRunning, keys = running(refID), canaryKeys()
 admit(writes, true)
 local event = clearCanary()
 if not wasRunning then return {'canary ended'} end

@@ -1,11 +1,11 @@
 -- Applies a canary's change as one revision, and ends the canary.
 --
--- Its own arguments: the canary's ID, and the mark that it was read with.
+-- Its own arguments: the canary's ID, and the reference that it was read with.
 -- Returns what apply does, or {'canary ended'}.
 
 if repeated then return repeated end
 if not running(extra[1]) then return {'canary ended'} end
-if mark ~= extra[2] then return {'conflict'} end
+if ref ~= extra[2] then return {'conflict'} end
 
 local result = apply('promote')
 if result[1] ~= 'ok' then return result end

@@ -4,7 +4,7 @@
 -- Returns {'ok', version, event or '', when it started}, {'canary running'}, or why apply would fail.
 
 if isRetry() then return {'ok', before, '', count(redis.call('HGET', canary, 'started'))} end
-if running(markedID) then return {'canary running'} end
+if running(refID) then return {'canary running'} end
 local tried = apply('try')
 if tried[1] ~= 'ok' then return tried end
 

@@ -5,7 +5,7 @@
 -- Returns an empty list.
 
 local statuses = KEYS[7]
-local canaryField = running(markedID) and '"canary":"' .. markedID .. '"'
+local canaryField = running(refID) and '"canary":"' .. refID .. '"'
 for i = 4, #ARGV do
   local text = redis.call('HGET', statuses, ARGV[i]) or ''
   local expiry = string.match(text, '^%d+')

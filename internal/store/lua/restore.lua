@@ -17,7 +17,7 @@ after = string.match(after, '^1%.%w+%.') .. ARGV[5] .. '.' .. token
 
 admit(writes, true)
 announce('', items(ARGV[8]))
-batched('HDEL', config, items(ARGV[9]))
+inParts('HDEL', config, items(ARGV[9]))
 recordChange(micros, redis.call('HGET', config, 'revision') or '', {})
 if ARGV[7] == '1' then -- a binding's next status lists it again
   redis.call('SREM', index, name)

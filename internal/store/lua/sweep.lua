@@ -1,5 +1,5 @@
--- Marks instances whose lease has lapsed as expired, and deletes the marks and
--- tombstones whose time is over.
+-- Gives the state X to instances whose lease has lapsed, and deletes the expired and
+-- unregistered records whose time is over.
 --
 -- KEYS: the index; then for each service its hash, leases and ends; the processes.
 -- ARGV: token; the most records to handle; then for each service its name and channel.

@@ -15,7 +15,7 @@ func TestTheDrainOfAForgottenInstanceListsNothingAndHoldsForItsSuccessor(t *test
 		old := b.released(testbed.Steady)
 		old.Sees("pay")
 		operator := b.node(testbed.Steady)
-		require.NoError(t, inside.Of(operator.Client).Store.MarkLapsed(t.Context(), "pay", "a"))
+		require.NoError(t, inside.Of(operator.Client).Store.PutExpired(t.Context(), "pay", "a"))
 		require.NoError(t, operator.SetDraining(t.Context(), "pay", "a", true))
 		old.Add("pay", "b")
 		old.Sees("pay", "b")

@@ -69,7 +69,7 @@ func aFollowedCacheIsKeptAndNotCleared(t *testing.T, b *bed) {
 	const index = "rollcall:{default}:caches"
 	b.Do("ZADD", index, 1, "users") // as when a client of today's last followed it long ago
 	sweeper := store.New(n.Redis, "default", store.Host{Life: t.Context(), Tasks: new(task.Group), Replied: func() {}, Failed: func(error) {}})
-	require.NoError(t, sweeper.SweepCaches(t.Context(), nil))
+	require.NoError(t, sweeper.ExpireCaches(t.Context(), nil))
 	assert.Greater(t, b.Admin.ZScore(t.Context(), index, "users").Val(), float64(time.Now().UnixMilli()))
 
 	require.NoError(t, n.Invalidate(t.Context(), "users", "1"))

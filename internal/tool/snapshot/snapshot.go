@@ -163,9 +163,7 @@ func (s *snapshot) addService(ctx context.Context, name string) error {
 
 // readConfig does not fetch the large values that one of known has.
 func readConfig(ctx context.Context, s *store.Store, name string, known ...*model.Config) (*model.Config, error) {
-	reader := s.NewConfigReader(name)
-	reader.Timeout = callTimeout
-	return reader.Read(ctx, known...)
+	return s.NewConfigReader(name).Read(store.WithCallTimeout(ctx, callTimeout), known...)
 }
 
 // addConfig needs to know whether Redis lists the name, since a deleted config may be bound again.
