@@ -52,7 +52,7 @@ func (c *console) promote(ctx context.Context, form submission, now ops.ConfigRo
 	}
 	var result ops.Result
 	err := c.attempt(ctx, func() (err error) {
-		result, err = c.op.Promote(ctx, now.Name, now.Canary.ID)
+		result, err = c.op.Promote(ctx, now.Name, now.Canary.ID, false)
 		return err
 	})
 	toast := fmt.Sprintf("Promoted, as revision %d.", result.Revision)

@@ -90,11 +90,7 @@ func promoteCommand() *cli.Command {
 			if err := s.prepareToWait(); err != nil {
 				return err
 			}
-			promote := s.ops.Promote
-			if s.cmd.Bool("force") {
-				promote = s.ops.ForcePromote
-			}
-			result, err := promote(ctx, s.args[0], "")
+			result, err := s.ops.Promote(ctx, s.args[0], "", s.cmd.Bool("force"))
 			if len(result.Lapsed) > 0 {
 				s.note("these targets stopped reporting while they had the canary, and may have crashed: %s", few(result.Lapsed))
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/urfave/cli/v3"
 
@@ -115,12 +117,12 @@ func (s *session) readConfigFile(ctx context.Context) (values map[string]string,
 	for _, warning := range file.Warnings {
 		s.note("%s: %s", fileName(path), warning)
 	}
-	kept, missing := ops.Import{Values: file.Values}.Masked(now)
-	for _, key := range kept {
-		s.note("key %q is masked in the file, and stays as it is", key)
-	}
-	for _, key := range missing {
-		s.note("key %q is masked in the file and missing from the config; set it with config set", key)
+	for _, key := range slices.Sorted(maps.Keys(file.Values)) {
+		if masked := file.Values[key] == ops.Mask; masked && now.Entries[key].IsSet {
+			s.note("key %q is masked in the file, and stays as it is", key)
+		} else if masked {
+			s.note("key %q is masked in the file and missing from the config; set it with config set", key)
+		}
 	}
 	return file.Values, now, nil
 }

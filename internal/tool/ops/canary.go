@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/errs"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Canary is a change that is in effect on some processes only.
@@ -24,7 +25,7 @@ type Canary struct {
 	handle *rollcall.Canary
 }
 
-// canaryOf masks k, which may be nil, by a state that was read no earlier than k's start.
+// canaryOf masks k, which may be nil. stable must have been read after k started, or it may not know k's secrets.
 func (o Operator) canaryOf(config string, k *rollcall.Canary, stable rollcall.ConfigState) *Canary {
 	if k == nil {
 		return nil
@@ -49,11 +50,9 @@ func (o Operator) Canary(ctx context.Context, name string) (*Canary, error) {
 	return o.canaryOf(name, k, stable), nil
 }
 
-var errCanaryRuns = errs.New(rollcall.ErrConflict, "a canary is running already; promote or abort it first")
-
 func (r Result) checkNoCanaryRuns() error {
 	if r.running != nil {
-		return fmt.Errorf("config %q: %w", r.name, errCanaryRuns)
+		return fmt.Errorf("config %q: %w", r.name, store.ErrCanaryRunning)
 	}
 	return nil
 }
@@ -98,7 +97,7 @@ func (o Operator) running(ctx context.Context, name, id string) (*rollcall.Canar
 	case err != nil:
 		return nil, err
 	case id != "" && (k == nil || k.ID != id):
-		return nil, errs.New(rollcall.ErrConflict, "config %q: the canary has ended: it was promoted or aborted, one of its keys was written, or Redis lost it", name)
+		return nil, fmt.Errorf("config %q: %w", name, store.ErrCanaryEnded)
 	case k == nil:
 		return nil, errs.New(ErrNotFound, "config %q has no canary", name)
 	}
@@ -129,19 +128,10 @@ func (o Operator) Abort(ctx context.Context, name, id string) error {
 	return k.Abort(ctx)
 }
 
-// Promote makes a canary one revision. It asks the running processes first, since
-// they and the other keys may have changed since the canary's start. A target that
-// does not answer is an ErrRejected too.
-func (o Operator) Promote(ctx context.Context, name, id string) (Result, error) {
-	return o.promote(ctx, name, id, false)
-}
-
-// ForcePromote is Promote that asks no process. The targets must still have taken the canary.
-func (o Operator) ForcePromote(ctx context.Context, name, id string) (Result, error) {
-	return o.promote(ctx, name, id, true)
-}
-
-func (o Operator) promote(ctx context.Context, name, id string, force bool) (Result, error) {
+// Promote makes a canary one revision. Unless forced, it asks the running processes first,
+// since they and the other keys may have changed since the canary's start. A target that
+// does not answer is an ErrRejected too. Forced or not, the targets must have taken the canary.
+func (o Operator) Promote(ctx context.Context, name, id string, force bool) (Result, error) {
 	k, err := o.running(ctx, name, id)
 	if err != nil {
 		return Result{}, err

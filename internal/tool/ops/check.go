@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/spelling"
 	"github.com/rollcall/rollcall/internal/store"
@@ -27,40 +28,41 @@ func (v Verdict) Name() string { return bindingName(v.Host, v.BindingID) }
 
 func bindingName(host, id string) string { return fmt.Sprintf("%s (%s)", host, id) }
 
-// check asks the running processes about a planned change, and keeps their verdicts.
-func (r *Result) check(ctx context.Context) error {
-	if err := r.checkSecrets(ctx); err != nil {
-		return err
+// ask is [rollcall.Config.Check], with an ErrRejected that gives each reason once.
+func (o Operator) ask(ctx context.Context, config string, change rollcall.Change) (verdicts []Verdict, _ error) {
+	answers, err := o.Client.Config(config).Check(ctx, change)
+	for _, v := range answers {
+		verdicts = append(verdicts, Verdict(v))
 	}
-	if r.change.Force {
-		return nil
+	if errors.Is(err, rollcall.ErrRejected) {
+		err = rejection(fmt.Sprintf("config %q: the change was rejected by", config), refusals(verdicts))
+	}
+	return verdicts, err
+}
+
+// check asks the running processes about a planned change, and keeps their verdicts in r.
+func (o Operator) check(ctx context.Context, r *Result) (err error) {
+	if err := r.checkSecrets(ctx); err != nil || r.change.Force {
+		return err
 	}
 	asked := effective(r.before, r.change)
 	asked.Delete = r.change.Delete // so that a misspelt key is refused, though it is not set
-	verdicts, err := r.config.Check(ctx, asked)
-	for _, v := range verdicts {
-		verdict := Verdict{v.BindingID, v.Host, v.Answered, v.Error, v.Warnings}
-		r.Verdicts = append(r.Verdicts, verdict)
-		if !v.Answered || v.Error != "" || len(v.Warnings) > 0 {
-			r.Remarks = append(r.Remarks, verdict)
-		}
-	}
-	if errors.Is(err, rollcall.ErrRejected) {
-		if len(r.change.Set)+len(r.change.Delete) == 0 {
-			// The change only marks secrets. So what they refuse is the current revision, and
-			// that must not keep a key from being marked.
-			return nil
-		}
-		return rejection(fmt.Sprintf("config %q: the change was rejected by", r.name), refusals(r.Verdicts))
-	}
-	// A full Redis 8.8 refuses the subscription on which the answers would come. That must not
-	// stop the writes that make room, which are the only ones that it takes.
-	if r.Unchecked = store.Full(err) && r.freesMemory(); r.Unchecked {
+	r.Verdicts, err = o.ask(ctx, r.name, asked)
+	r.Remarks = slices.DeleteFunc(slices.Clone(r.Verdicts), func(v Verdict) bool { return v.Answered && v.Error == "" && len(v.Warnings) == 0 })
+	switch {
+	case errors.Is(err, rollcall.ErrRejected) && len(r.change.Set)+len(r.change.Delete) == 0:
+		// The change only marks secrets. So what they refuse is the current revision, and
+		// that must not keep a key from being marked.
 		return nil
-	} else if err != nil {
+	case store.Full(err) && r.freesMemory():
+		// A full Redis 8.8 refuses the subscription on which the answers would come. That must not
+		// stop the writes that make room, which are the only ones that it takes.
+		r.Unchecked = true
+		return nil
+	case err != nil:
 		return err
 	}
-	r.silent, err = silentOf(ctx, r.config, verdicts)
+	r.silent, err = silentOf(ctx, r.config, r.Verdicts)
 	return err
 }
 
@@ -97,7 +99,7 @@ func refusals(verdicts []Verdict) (lines []string) {
 }
 
 // silentOf returns the IDs of the bindings that know how to answer a check and did not.
-func silentOf(ctx context.Context, config *rollcall.Config, verdicts []rollcall.Verdict) (map[string]bool, error) {
+func silentOf(ctx context.Context, config *rollcall.Config, verdicts []Verdict) (map[string]bool, error) {
 	silent := map[string]bool{}
 	for _, v := range verdicts {
 		if !v.Answered {
@@ -116,12 +118,12 @@ func silentOf(ctx context.Context, config *rollcall.Config, verdicts []rollcall.
 	return silent, err
 }
 
-// checkSecrets refuses a mark that would hide nothing, even if it is forced: after
-// a slip in it, the value that was meant would be shown.
+// checkSecrets refuses to mark a key that does not exist, even if the change is forced.
+// Such a key is most likely misspelt, and the value that was meant would then be shown.
 func (r *Result) checkSecrets(ctx context.Context) error {
-	known := setOf(slices.Collect(maps.Keys(r.before.Entries)), slices.Collect(maps.Keys(r.change.Set)))
+	known := setOf(slices.Collect(maps.Keys(r.before.Entries)), model.Change(r.change).SetKeys())
 	if r.running != nil {
-		maps.Copy(known, setOf(slices.Collect(maps.Keys(r.running.Change.Set))))
+		maps.Copy(known, setOf(model.Change(r.running.Change).SetKeys()))
 	}
 	unknown := func(key string) bool { return !known[key] }
 	if !slices.ContainsFunc(r.change.Secrets, unknown) {
@@ -132,12 +134,11 @@ func (r *Result) checkSecrets(ctx context.Context) error {
 		return err
 	}
 	for _, revision := range history {
-		maps.Copy(known, setOf(revision.Deleted, slices.Collect(maps.Keys(revision.Set))))
+		maps.Copy(known, setOf(keysOf(revision)))
 	}
 	if i := slices.IndexFunc(r.change.Secrets, unknown); i >= 0 {
 		key := r.change.Secrets[i]
-		nearest := spelling.Nearest(key, slices.Sorted(maps.Keys(known)))
-		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, didYouMean(nearest))
+		return errs.New(rollcall.ErrInvalid, "there is no key %q to mark as secret%s", key, spelling.Hint(key, slices.Sorted(maps.Keys(known))))
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/rollcall/rollcall"
@@ -44,14 +43,10 @@ func (o Operator) MustExist(ctx context.Context, name string) error {
 	if exists || err != nil {
 		return err
 	}
-	return errs.New(ErrNotFound, "there is no config %q%s", name, didYouMean(nearest))
-}
-
-func didYouMean(nearest string) string {
-	if nearest == "" {
-		return ""
+	if nearest != "" {
+		return errs.New(ErrNotFound, "there is no config %q; did you mean %q?", name, nearest)
 	}
-	return fmt.Sprintf("; did you mean %q?", nearest)
+	return errs.New(ErrNotFound, "there is no config %q", name)
 }
 
 func (o Operator) read(ctx context.Context, name string) (rollcall.ConfigState, error) {
@@ -85,7 +80,7 @@ type Entry struct {
 	Inherited *Inherited `json:"inherited,omitempty"` // set by Operator.Config
 }
 
-// Config returns a config with what lies over it in some processes.
+// Config returns a config, with the canary and the environment variables that override it in some processes.
 func (o Operator) Config(ctx context.Context, name string) (Config, error) {
 	running, err := o.Client.Config(name).Canary(ctx)
 	if err != nil {

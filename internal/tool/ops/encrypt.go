@@ -53,7 +53,6 @@ func (o Operator) Convert(ctx context.Context, c Conversion) (Converted, error) 
 }
 
 func (o Operator) tryConvert(ctx context.Context, c Conversion) (Converted, error) {
-	config, st := o.Client.Config(c.Config), inside.Of(o.Client).Store
 	history, err := o.readToConvert(ctx, c.Config)
 	if err != nil {
 		return Converted{}, err
@@ -71,21 +70,14 @@ func (o Operator) tryConvert(ctx context.Context, c Conversion) (Converted, erro
 		return p.Converted, nil
 	}
 	if !c.Force {
-		verdicts, err := config.Check(ctx, rollcall.Change(p.change))
-		for _, v := range verdicts {
-			p.Verdicts = append(p.Verdicts, Verdict{BindingID: v.BindingID, Host: v.Host, Answered: v.Answered, Error: v.Error})
-		}
-		if errors.Is(err, rollcall.ErrRejected) {
-			err = rejection(fmt.Sprintf("config %q: the change was rejected by", c.Config), refusals(p.Verdicts))
-		}
-		if err != nil {
+		if p.Verdicts, err = o.ask(ctx, c.Config, rollcall.Change(p.change)); err != nil {
 			return p.Converted, err
 		}
 	}
 	if c.DryRun {
 		return p.Converted, nil
 	}
-	p.Revision, err = st.Convert(ctx, c.Config, now.Version, p.change, p.history)
+	p.Revision, err = inside.Of(o.Client).Store.Convert(ctx, c.Config, now.Version, p.change, p.history)
 	p.Written = err == nil
 	return p.Converted, err
 }
@@ -101,7 +93,7 @@ func (o Operator) readToConvert(ctx context.Context, name string) (model.History
 	if k, err := o.Client.Config(name).Canary(ctx); err != nil {
 		return history, err
 	} else if k != nil {
-		return history, fmt.Errorf("config %q: %w", name, errCanaryRuns)
+		return history, fmt.Errorf("config %q: %w", name, store.ErrCanaryRunning)
 	}
 	overview, err := st.ReadOverview(ctx, name, false)
 	history.Config = history.Config.WithSchemas(overview.Schemas)

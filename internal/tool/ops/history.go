@@ -31,7 +31,7 @@ func (o Operator) History(ctx context.Context, name string) ([]Revision, error) 
 	if err != nil {
 		return nil, err
 	}
-	if _, err := o.Decrypted(name, state); err != nil { // so that the lack of a key is told
+	if _, err := o.Decrypted(name, state); err != nil { // or a stored text would be shown as if it were the secret
 		return nil, err
 	}
 	revisions := []Revision{}
@@ -90,50 +90,41 @@ func (o Operator) ConfigAt(ctx context.Context, name string, revision int64) (Co
 			return Config{}, err
 		}
 		if back.IfVersion == state.Version { // else someone wrote between the reads
-			then, err := o.Decrypted(name, rewind(state, history, revision))
+			then, err := o.Decrypted(name, rewind(state.Entries, history, revision))
 			return o.ConfigOf(then), err
 		}
 	}
 }
 
-// rewind takes back the revisions after the given one.
-func rewind(state rollcall.ConfigState, history []rollcall.Revision, revision int64) rollcall.ConfigState {
-	restore := func(key string, old map[string]string) {
-		e := state.Entries[key]
-		if e.Value, e.IsSet = old[key]; !e.IsSet {
-			e.Value = e.Default
-		}
-		e.Revision = state.Revision
-		state.Entries[key] = e
-	}
-	for _, r := range history {
-		for _, key := range slices.AppendSeq(slices.Clone(r.Deleted), maps.Keys(r.Set)) {
+// keysOf returns the keys that a revision has changed.
+func keysOf(r rollcall.Revision) []string {
+	return slices.AppendSeq(slices.Clone(r.Deleted), maps.Keys(r.Set))
+}
+
+// rewind takes back the revisions after the given one. It changes entries.
+func rewind(entries map[string]rollcall.Entry, history []rollcall.Revision, revision int64) rollcall.ConfigState {
+	for _, r := range history { // newest first
+		for _, key := range keysOf(r) {
+			e := entries[key]
 			if r.Number > revision {
-				restore(key, r.Old)
+				e.Value, e.IsSet = r.Old[key]
 			}
+			if r.Number > revision || e.Revision > revision { // else its last write by then has been found
+				e.Revision = r.Number
+			}
+			entries[key] = e
 		}
 	}
-	if revision == 0 { // all defaults, also where the history is too short
-		for key := range state.Entries {
-			restore(key, nil)
+	for key, e := range entries {
+		if !e.IsSet || revision == 0 { // 0 is all defaults, also where the history is too short
+			e.Value, e.IsSet = e.Default, false
 		}
-	}
-	lastWrite := map[string]int64{}
-	for _, r := range slices.Backward(history) {
-		if r.Number > revision {
-			break
-		}
-		for _, key := range slices.AppendSeq(r.Deleted, maps.Keys(r.Set)) {
-			lastWrite[key] = r.Number
-		}
-	}
-	for key, e := range state.Entries {
 		if e.Revision > revision {
-			e.Revision = lastWrite[key]
+			e.Revision = 0
 		}
-		if state.Entries[key] = e; !e.IsSet && e.Type == "" && !e.Secret {
-			delete(state.Entries, key)
+		if entries[key] = e; !e.IsSet && e.Type == "" && !e.Secret {
+			delete(entries, key)
 		}
 	}
-	return rollcall.ConfigState{Revision: revision, Entries: state.Entries}
+	return rollcall.ConfigState{Revision: revision, Entries: entries}
 }

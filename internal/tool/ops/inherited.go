@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 
-	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/config/declared"
 	"github.com/rollcall/rollcall/internal/inside"
 	"github.com/rollcall/rollcall/internal/store"
@@ -36,15 +35,15 @@ func (o Operator) addInherited(ctx context.Context, name string, config Config) 
 			return err
 		}
 		for _, key := range keys {
-			entry, theirs := config.Entries[key], state.Entries[key]
-			secret := entry.Secret || theirs.Secret
-			if _, err := o.Decrypted(shared, rollcall.ConfigState{Entries: map[string]rollcall.Entry{key: theirs}}); err != nil {
-				return err // or the stored text would pass for the secret
-			}
-			if denied {
+			entry := config.Entries[key]
+			theirs, err := o.decrypted(shared, key, state.Entries[key])
+			switch secret := entry.Secret || theirs.Secret; {
+			case err != nil:
+				return err
+			case denied:
 				entry.Inherited = &Inherited{Config: shared, Value: Mask, Secret: true}
-			} else if theirs.IsSet {
-				entry.Inherited = &Inherited{shared, o.shown(shared, key, theirs.Value, secret), theirs.Revision, secret}
+			case theirs.IsSet:
+				entry.Inherited = &Inherited{shared, o.masked(theirs.Value, secret), theirs.Revision, secret}
 			}
 			config.Entries[key] = entry
 		}
@@ -52,7 +51,7 @@ func (o Operator) addInherited(ctx context.Context, name string, config Config) 
 	return nil
 }
 
-// InEffect returns e with the value that its processes have, short of a canary and their environment.
+// InEffect returns e with the value that its processes have, unless a canary or their environment overrides it.
 func (e Entry) InEffect() Entry {
 	if e.Inherited != nil {
 		e.Value, e.Secret = e.Inherited.Value, e.Inherited.Secret

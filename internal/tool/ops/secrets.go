@@ -37,16 +37,21 @@ func (o Operator) shown(config, key, text string, secret bool) string {
 func (o Operator) Decrypted(config string, state rollcall.ConfigState) (_ rollcall.ConfigState, err error) {
 	state.Entries = maps.Clone(state.Entries)
 	for _, key := range slices.Sorted(maps.Keys(state.Entries)) {
-		e := state.Entries[key]
-		if e.Encrypted = e.IsSet && encryption.IsEncrypted(e.Value); e.Encrypted && o.ShowSecrets {
-			if e.Value, err = o.Keys.Decrypt(config, key, e.Value); err != nil {
-				return state, errs.New(rollcall.ErrInvalid, "config %q: key %q: cannot decrypt it: %w", config, key, err)
-			}
+		if state.Entries[key], err = o.decrypted(config, key, state.Entries[key]); err != nil {
+			break
 		}
-		e.Secret = e.Secret || e.Encrypted
-		state.Entries[key] = e
 	}
-	return state, nil
+	return state, err
+}
+
+func (o Operator) decrypted(config, key string, e rollcall.Entry) (_ rollcall.Entry, err error) {
+	e.Encrypted = e.IsSet && encryption.IsEncrypted(e.Value) // anew, since the value may be one from the history
+	if e.Secret = e.Secret || e.Encrypted; e.Encrypted && o.ShowSecrets {
+		if e.Value, err = o.Keys.Decrypt(config, key, e.Value); err != nil {
+			err = errs.New(rollcall.ErrInvalid, "config %q: key %q: cannot decrypt it: %w", config, key, err)
+		}
+	}
+	return e, err
 }
 
 // asStored returns set with the stored text in place of each secret that the config has

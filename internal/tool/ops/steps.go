@@ -186,7 +186,7 @@ func (r canaryRollout) promote(ctx context.Context) (promoted Result, err error)
 // promoteOnceHeard waits for silent targets: after an outage they may be slower to reconnect than the operator.
 func (r canaryRollout) promoteOnceHeard(ctx context.Context) (Result, error) {
 	name, id, force := r.watch.name, r.watch.started.Canary.ID, r.watch.started.change.Force
-	promoted, err := r.operator.promote(ctx, name, id, force)
+	promoted, err := r.operator.Promote(ctx, name, id, force)
 	if !errors.Is(err, errTargetsSilent) {
 		return promoted, err
 	}
@@ -194,5 +194,5 @@ func (r canaryRollout) promoteOnceHeard(ctx context.Context) (Result, error) {
 	if err := r.watch.confirmAlive(ctx); err != nil {
 		return Result{}, err
 	}
-	return r.operator.promote(ctx, name, id, force)
+	return r.operator.Promote(ctx, name, id, force)
 }

@@ -56,7 +56,7 @@ func (r Result) wait(ctx context.Context) error {
 		if statuses, failure := r.config.Status(ctx); failure != nil || !r.onlyTheSilentAreLost(statuses) {
 			return err
 		}
-		// Config.Wait has stopped at that, and others may yet refuse the change or die of it.
+		// Wait again: Config.Wait has returned for the dead one, and others may yet refuse the change or die of it.
 	}
 }
 
@@ -91,7 +91,7 @@ func (r Result) progress(ctx context.Context) (Progress, error) {
 
 var errWrittenSince = errs.New(rollcall.ErrConflict, "someone else has written since")
 
-// undoComment is all that the first release's command writes and reads of an undo.
+// undoComment starts the comment of an undo. The first release has no Undoes, and knows an undo by this alone.
 const undoComment = "undo the rejected revision "
 
 // Undo takes back a write that was rejected, and returns the revision that does

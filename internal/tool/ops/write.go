@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/limits"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A Request is a change that an operator asks for. With Force, no process is asked about it.
@@ -82,7 +82,7 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 		return r, err // routes take no canary
 	}
 	if r.running, err = config.Canary(ctx); r.running != nil {
-		tried := setOf(slices.Collect(maps.Keys(r.running.Change.Set)), r.running.Change.Delete)
+		tried := setOf(model.Change(r.running.Change).Keys())
 		r.EndsCanary = slices.ContainsFunc(r.Changes, func(d Difference) bool { return tried[d.Key] })
 	}
 	return r, err
@@ -93,7 +93,7 @@ func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 func (o Operator) Preview(ctx context.Context, req Request) (Result, error) {
 	r, err := o.plan(ctx, req)
 	if err == nil {
-		err = r.check(ctx)
+		err = o.check(ctx, &r)
 	}
 	return r, err
 }
@@ -126,7 +126,7 @@ func (o Operator) commit(ctx context.Context, req Request, write func(*Result) e
 		}
 		pinned := r.change.IfVersion != ""
 		r.change.IfVersion = cmp.Or(r.change.IfVersion, r.before.Version)
-		if err = write(&r); pinned || !errors.Is(err, rollcall.ErrConflict) || errors.Is(err, errCanaryRuns) {
+		if err = write(&r); pinned || !errors.Is(err, rollcall.ErrConflict) || errors.Is(err, store.ErrCanaryRunning) {
 			return r, err
 		}
 		if !req.Force && time.Since(began) > conflictTimeout {
