@@ -208,3 +208,29 @@ func TestReplacingAPlainSecretSaysThatTheHistoryHasIt(t *testing.T) {
 		assert.Contains(t, sh.run("config", "encrypt", "app").stderr, "have them in plain text: token")
 	})
 }
+
+func TestADecryptedExportIsNotImportedWithItsSecretsInPlainText(t *testing.T) {
+	onEach(t, func(t *testing.T, sh shell, _ *redistest.Server) {
+		key := sh.keygen()
+		sh.ok("config", "encrypt", "app", "--to", key.public)
+		sh.ok("config", "set", "app", "password=hunter2", "greeting=hi", "--secret", "password")
+		export := sh.run("config", "export", "app", "--show-secrets", "--decryption-key-file", key.file)
+		assert.Contains(t, export.stderr, "name each with --secret: password")
+		file := sh.with(export.stdout)
+
+		file.fails(exitFailure, "name each with --secret", "-n", "empty", "config", "import", "app", "-")
+		sh.fails(exitFailure, "there is no config", "-n", "empty", "config", "get", "app")
+		sh.ok("-n", "empty", "config", "encrypt", "app", "--to", key.public)
+		file.fails(exitFailure, "name each with --secret", "-n", "empty", "config", "import", "app", "-")
+
+		file.ok("-n", "empty", "config", "import", "app", "-", "--secret", "password")
+		file.ok("config", "import", "app", "-") // this config knows its secret
+		for _, namespace := range []string{"empty", "default"} {
+			assert.Contains(t, sh.ok("-n", namespace, "config", "export", "app"), `"password": "rollcall-encrypted:1:`)
+		}
+
+		withoutSecrets := sh.with(`{"greeting": "hi", "rollcall.recipients": "` + key.public + `"}`)
+		withoutSecrets.ok("-n", "git", "config", "import", "app", "-", "--force")
+		withoutSecrets.ok("-n", "git", "config", "import", "app", "-") // it adds no key now
+	})
+}

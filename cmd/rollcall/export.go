@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v3"
@@ -45,12 +46,13 @@ func exportCommand() *cli.Command {
 // An exporter turns states of one config into the text of a file.
 type exporter struct {
 	*session
-	format      configfile.Format
-	toldOfMasks bool
+	format        configfile.Format
+	toldOfSecrets bool
 }
 
 func (e *exporter) encode(state rollcall.ConfigState) (string, error) {
 	entries, values := e.ops.ConfigOf(state).Entries, map[string]string{}
+	var masked, decrypted []string
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry := entries[key]
 		if !entry.IsSet {
@@ -63,12 +65,19 @@ func (e *exporter) encode(state rollcall.ConfigState) (string, error) {
 		if !utf8.ValidString(entry.Value) {
 			return "", fmt.Errorf("key %q is not UTF-8, so a text file cannot hold it; save it with config get --raw", key)
 		}
-		if e.ops.Hides(entry.Secret) && !e.toldOfMasks {
-			e.toldOfMasks = true
-			e.note("secrets are masked; for a full backup, or for a program to read, add --show-secrets")
+		if e.ops.Hides(entry.Secret) {
+			masked = append(masked, key)
+		} else if entry.Encrypted {
+			decrypted = append(decrypted, key)
 		}
 		values[key] = entry.Value
 	}
+	if len(masked) > 0 && !e.toldOfSecrets {
+		e.note("secrets are masked; for a full backup, or for a program to read, add --show-secrets")
+	} else if len(decrypted) > 0 && !e.toldOfSecrets {
+		e.note("secrets are decrypted, and the file does not say which they are; to import it into an empty Redis, name each with --secret: %s", strings.Join(decrypted, ", "))
+	}
+	e.toldOfSecrets = e.toldOfSecrets || len(masked)+len(decrypted) > 0
 	if e.format == configfile.YAML {
 		return configfile.WriteYAML(values)
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/config/encryption"
+	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/reserved"
 )
@@ -57,9 +59,33 @@ type Import struct {
 
 // Edit is the import's [Edit].
 func (im Import) Edit(_ context.Context, _ *rollcall.Config, now rollcall.ConfigState, change rollcall.Change) (rollcall.Change, error) {
+	if !change.Force && len(change.Secrets) == 0 && im.mayExposeSecrets(now) {
+		return change, errs.New(rollcall.ErrInvalid, "the file is of an encrypted config, but neither it nor config %q says which keys are secret, "+
+			"so all would be stored in plain text; name each with --secret, or add --force if the file has no secret", im.Config)
+	}
 	keys := im.change(now)
 	change.Set, change.Delete = keys.Set, keys.Delete
 	return change, nil
+}
+
+// mayExposeSecrets recognizes an export of an encrypted config with its secrets decrypted, on
+// its way into a Redis that lacks the config: the file has recipients and new keys, and
+// neither it nor the config shows any secret.
+func (im Import) mayExposeSecrets(now rollcall.ConfigState) bool {
+	for key, e := range now.Entries {
+		if e.Secret && key != reserved.Recipients {
+			return false
+		}
+	}
+	addsKey := false
+	for key, value := range im.Values {
+		if value == Mask || encryption.IsEncrypted(value) {
+			return false
+		}
+		_, isKnown := now.Entries[key]
+		addsKey = addsKey || !isKnown && key != reserved.Recipients
+	}
+	return addsKey && encryption.RecipientsIn(model.Change{Set: im.Values}) != nil
 }
 
 func (im Import) change(now rollcall.ConfigState) rollcall.Change {
@@ -86,18 +112,4 @@ func (im Import) change(now rollcall.ConfigState) rollcall.Change {
 	}
 	slices.Sort(change.Delete)
 	return change
-}
-
-// Masked returns, sorted, the keys whose value is Mask: those that the config has, and those that it lacks.
-func (im Import) Masked(now rollcall.ConfigState) (kept, missing []string) {
-	for _, key := range slices.Sorted(maps.Keys(im.Values)) {
-		switch {
-		case im.Values[key] != Mask:
-		case now.Entries[key].IsSet:
-			kept = append(kept, key)
-		default:
-			missing = append(missing, key)
-		}
-	}
-	return kept, missing
 }
