@@ -161,14 +161,12 @@ func (c *Config) PlanRollback(ctx context.Context, revision int64) (Change, erro
 	}
 
 	change := Change{Set: target, IfVersion: current.Tag, Comment: fmt.Sprintf("roll back to revision %d", revision)}
-	for _, key := range slices.Sorted(maps.Keys(current.Values)) {
-		now := current.Values[key]
-		if then, wasSet := target[key]; now.IsSet && !wasSet {
+	for _, key := range slices.Sorted(maps.Keys(current.Texts())) {
+		if _, wasSet := target[key]; !wasSet {
 			change.Delete = append(change.Delete, key)
-		} else if now.IsSet && now.Text == then {
-			delete(change.Set, key)
 		}
 	}
+	change = Change(model.Change(change).Effective(current.Lookup))
 	isLiveState := func(key string) bool { return reserved.IsLiveState(c.name, key) }
 	maps.DeleteFunc(change.Set, func(key, _ string) bool { return isLiveState(key) })
 	change.Delete = slices.DeleteFunc(change.Delete, isLiveState)

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -91,19 +92,21 @@ func (f *Feed) post(m mail) {
 
 func (f *Feed) run() {
 	defer f.view.Close()
-	if f.loadErr = f.start(); f.loadErr != nil {
-		if cause := context.Cause(f.hub.link.Life); cause != nil {
-			f.loadErr = cause
-		}
-		f.hub.remove(f) // the next caller starts afresh
-		close(f.ready)
-		return
+	if err := f.start(); err != nil {
+		f.loadErr = cmp.Or(context.Cause(f.hub.link.Life), err)
+	} else {
+		f.view.Flush(true)
 	}
-	f.view.Flush(true)
 	f.hub.mu.Lock()
 	f.unusedSince = time.Now() // if its callers have given up, it stays for a while from now, for their next try
+	if f.loadErr != nil {
+		f.hub.remove(f) // the next caller starts afresh
+	}
 	f.hub.mu.Unlock()
 	close(f.ready)
+	if f.loadErr != nil {
+		return
+	}
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -215,10 +218,10 @@ func (f *Feed) receive(m mail) {
 	switch {
 	case alreadyHad:
 	case event.Before != current:
-		f.stale = f.stale || !m.own
+		f.stale = f.stale || !m.own // a reply may only have overtaken the events before it
 	case current == store.Version{}:
-		// A feed's first event names no earlier version, so it could be a late
-		// copy from a feed that has since been deleted.
+		// Every first event of a feed follows the zero version. This one may be a late
+		// arrival from a feed of the same name that has since been deleted.
 		f.stale = true
 	case f.view.Apply(event):
 		after := event.After // a copy: a pointer into event would move every event to the heap

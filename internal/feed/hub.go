@@ -119,17 +119,12 @@ func (h *Hub) linger(f *Feed) (left time.Duration, ended bool) {
 	if left := time.Until(f.unusedSince.Add(min(h.link.CallTimeout(), 3*time.Second))); left > 0 {
 		return left, false
 	}
-	h.removeLocked(f)
+	h.remove(f)
 	return 0, true
 }
 
+// remove needs mu.
 func (h *Hub) remove(f *Feed) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.removeLocked(f)
-}
-
-func (h *Hub) removeLocked(f *Feed) {
 	delete(h.feeds, f.name)
 	f.leave()
 	f.end()

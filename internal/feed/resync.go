@@ -29,10 +29,7 @@ func (h *Hub) runResyncs() {
 	tenth := l.RefreshInterval / 10
 	// The first wait varies more, to spread out processes that started together.
 	for wait := 4*tenth + rand.N(5*tenth); ; wait = 9*tenth - rand.N(tenth/2) {
-		select {
-		case <-time.After(wait):
-		case <-h.resyncNow:
-		case <-l.Life.Done():
+		if _, err := l.Await(l.Life, h.resyncNow, wait); err != nil {
 			return
 		}
 		err := l.Call(h.resyncWithRoutines)

@@ -22,10 +22,11 @@ const perLine = 100
 
 // Enqueue waits for the work that is ahead. The caller calls done when its own is over.
 //
-// A snapshot runs Validate, which may block. So work that takes five seconds stops
-// holding up the rest, unless Redis has answered nothing since it began.
+// A snapshot runs Validate, which may block. So after five seconds the next work begins
+// anyway, unless Redis is what keeps it: more calls would only open more connections then.
 func (l *Link) Enqueue() (done func()) {
 	q := &l.queue
+	// The first hundred wait in the first line, the next hundred in the second, and so on.
 	line := q.lines[int(q.length.Add(1)-1)/perLine%len(q.lines)]
 	select {
 	case line <- struct{}{}:

@@ -61,19 +61,11 @@ func (r *Routine) Within(delay time.Duration) {
 }
 
 func (r *Routine) run() {
-	timer := time.NewTimer(r.job.Period)
-	defer timer.Stop()
-	for r.link.Life.Err() == nil {
-		wait := r.begin()
-		if wait <= 0 {
+	for life := r.link.Life; life.Err() == nil; {
+		if wait := r.begin(); wait > 0 {
+			_, _ = r.link.Await(life, r.wake, wait)
+		} else {
 			r.finish(r.job.Do())
-			continue
-		}
-		timer.Reset(wait)
-		select {
-		case <-timer.C:
-		case <-r.wake:
-		case <-r.link.Life.Done():
 		}
 	}
 }
@@ -129,7 +121,7 @@ func (r *Routine) Join(batch *store.Batch) (finish func(store.BatchResult)) {
 				r.due = now.Add(r.job.Period)
 			}
 		default:
-			r.Within(0)
+			r.Within(0) // the batch has not done the work, so the routine does it now
 		}
 	}
 }

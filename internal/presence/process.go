@@ -16,25 +16,20 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// A ProcessStore stores processes' records.
-type ProcessStore interface {
-	WriteProcess(ctx context.Context, ttl time.Duration, w store.ProcessWrite) error
-}
-
 // A Process keeps a client listed, from the first Changed until Close.
 type Process struct {
 	Routine *link.Routine
 
 	link     *link.Link
-	store    ProcessStore
+	store    *store.Store
 	id       string
 	describe func() store.Process
 
 	mu        sync.Mutex
 	overrides map[string]map[string][]string // by binding and config
 	latest    store.ProcessWrite
-	held      bool // Redis is known to have latest
-	begun     time.Time
+	held      bool      // Redis is known to have latest
+	begun     time.Time // when the last write began
 }
 
 const (
@@ -45,7 +40,7 @@ const (
 )
 
 // NewProcess does no I/O. describe returns all of the record but Overrides.
-func NewProcess(l *link.Link, st ProcessStore, id string, describe func() store.Process) *Process {
+func NewProcess(l *link.Link, st *store.Store, id string, describe func() store.Process) *Process {
 	p := &Process{link: l, store: st, id: id, describe: describe, overrides: map[string]map[string][]string{}}
 	p.Routine = l.NewRoutine(link.Job{
 		Period: l.TTL / 2, Do: p.write, AddTo: p.addTo,
@@ -110,17 +105,16 @@ func (p *Process) wrote(w store.ProcessWrite, err error) error {
 
 func (p *Process) write() error {
 	err := p.link.Background(func(ctx context.Context) error {
-		for range 2 { // the second time with the record, if Redis has lost it
-			if p.link.Closing() {
-				return nil
-			}
-			w := p.next()
-			if err := p.wrote(w, p.store.WriteProcess(ctx, p.link.TTL, w)); !errors.Is(err, store.ErrMissing) {
-				return err
-			}
+		if p.link.Closing() { // a write now could list the process again after Close has removed it
+			return nil
 		}
-		return nil
+		w := p.next()
+		return p.wrote(w, p.store.WriteProcess(ctx, p.link.TTL, w))
 	})
+	if errors.Is(err, store.ErrMissing) {
+		p.Routine.Within(0) // Redis has lost the record, and the next write has it
+		return nil
+	}
 	if store.Unavailable(err) {
 		return nil // the resync logs an outage once, and runs this routine when it is over
 	}

@@ -19,18 +19,13 @@ type Reporter interface {
 	Report() store.Report
 }
 
-// A StatusStore stores reports.
-type StatusStore interface {
-	Report(ctx context.Context, ttl time.Duration, reports []store.Report) error
-}
-
 // Statuses sends the statuses of all of a client's bindings together: soon after a
 // change, and before they lapse.
 type Statuses struct {
 	Routine *link.Routine
 
 	link  *link.Link
-	store StatusStore
+	store *store.Store
 	added func()
 
 	mu        sync.Mutex
@@ -46,7 +41,7 @@ const (
 )
 
 // NewStatuses does no I/O until Add, which calls added.
-func NewStatuses(l *link.Link, st StatusStore, added func()) *Statuses {
+func NewStatuses(l *link.Link, st *store.Store, added func()) *Statuses {
 	s := &Statuses{link: l, store: st, added: added, reporters: map[Reporter]struct{}{}}
 	s.Routine = l.NewRoutine(link.Job{
 		Period: l.TTL / 2, Do: func() error { return l.Background(s.sendAll) }, AddTo: s.addTo,

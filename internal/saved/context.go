@@ -4,7 +4,7 @@ import "context"
 
 type suppressedKey struct{}
 
-// Suppress marks the calls of a reader that only looks, as the console does. The
+// Suppress is for the calls of a reader that only looks, as the console does. The
 // services that they follow are not saved, unless another caller follows them too.
 func Suppress(ctx context.Context) context.Context {
 	return context.WithValue(ctx, suppressedKey{}, true)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,8 +33,8 @@ type Dir struct {
 	closing chan struct{}
 
 	mu        sync.Mutex
-	pending   map[Key]func() []byte
-	failed    map[Key]func() []byte // tried again with the next change, and at Close
+	pending   map[Key]func() []byte // also the writes that failed, which are tried again with the next change and at Close
+	changed   bool                  // the writer has something new to do
 	unindexed map[Key]struct{}      // saved since the index was
 	writing   bool                  // the writer's goroutine is running
 	closed    bool
@@ -48,7 +47,7 @@ func Open(path string, db int, namespace string, log *slog.Logger) *Dir {
 	}
 	return &Dir{
 		path: path, db: db, namespace: namespace, log: log,
-		closing: make(chan struct{}), pending: map[Key]func() []byte{}, failed: map[Key]func() []byte{}, unindexed: map[Key]struct{}{},
+		closing: make(chan struct{}), pending: map[Key]func() []byte{}, unindexed: map[Key]struct{}{},
 	}
 }
 
@@ -59,12 +58,11 @@ func (d *Dir) Read(key Key) (content []byte, ok bool) {
 	if d == nil {
 		return nil, false
 	}
-	name := fileName(d.db, d.namespace, key)
-	file, err := os.ReadFile(filepath.Join(d.path, name))
+	file, err := os.ReadFile(d.pathOf(key))
 	if err == nil {
-		content, err = decode(name, file)
+		content, err = decode(fileName(d.db, d.namespace, key), file)
 	}
-	// Where the directory is no directory, the first write gives the warning.
+	// ENOTDIR means that StateDir is a file. The first write warns of that.
 	if absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR); err != nil && !absent {
 		d.Unreadable(key, err)
 	}
@@ -125,6 +123,7 @@ func (d *Dir) Save(key Key, content func() []byte) {
 
 // startWriter needs mu.
 func (d *Dir) startWriter() {
+	d.changed = true
 	if !d.writing {
 		d.writing = true
 		d.writer.Go(d.writePending)
@@ -151,12 +150,12 @@ func (d *Dir) writePending() {
 		case <-time.After(pause):
 		case <-d.closing:
 		}
-		batch := d.nextBatch()
-		if len(batch) == 0 {
+		files := d.takePending()
+		if files == nil {
 			return
 		}
 		began := time.Now()
-		for key, content := range batch {
+		for key, content := range files {
 			if err := d.Write(key, content()); err != nil {
 				d.keepFailed(key, content, err)
 			}
@@ -165,22 +164,14 @@ func (d *Dir) writePending() {
 	}
 }
 
-func (d *Dir) nextBatch() map[Key]func() []byte {
+// takePending returns nil, and so ends the writer, if nothing has changed.
+func (d *Dir) takePending() (files map[Key]func() []byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.writing = len(d.pending) > 0; !d.writing {
-		return nil
+	if d.writing, d.changed = d.changed, false; d.writing {
+		files, d.pending = d.pending, map[Key]func() []byte{}
 	}
-	d.retryFailed()
-	batch := d.pending
-	d.pending = map[Key]func() []byte{}
-	return batch
-}
-
-// retryFailed needs mu.
-func (d *Dir) retryFailed() {
-	maps.Copy(d.failed, d.pending)
-	d.pending, d.failed = d.failed, map[Key]func() []byte{}
+	return files
 }
 
 func (d *Dir) keepFailed(key Key, content func() []byte, cause error) {
@@ -189,8 +180,8 @@ func (d *Dir) keepFailed(key Key, content func() []byte, cause error) {
 	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.failed) < mostFailed {
-		d.failed[key] = content
+	if superseded := d.pending[key] != nil; !superseded && len(d.pending) < mostFailed {
+		d.pending[key] = content
 	}
 }
 
@@ -206,7 +197,7 @@ func (d *Dir) Close() {
 	defer d.mu.Unlock()
 	d.closed = true
 	close(d.closing)
-	if d.retryFailed(); len(d.pending) > 0 {
+	if len(d.pending) > 0 {
 		d.startWriter()
 	}
 }

@@ -47,8 +47,8 @@ func (p *Pruner) Resynced() {
 	})
 }
 
-// prune marks the files in use by their modification time, which keeps other processes
-// that share the directory from removing them, and asks about those that nobody marks.
+// prune sets the modification time of the files in use, so that other processes which share
+// the directory leave them alone. It asks Redis about those that nobody has touched lately.
 // A file goes when two passes in a row find its name gone: a Redis that has just been
 // flushed, or has evicted an index, lacks for a moment what still exists.
 func (p *Pruner) prune() {
@@ -59,7 +59,7 @@ func (p *Pruner) prune() {
 		case err != nil:
 			outdated = true
 		case p.InUse(key):
-			_ = os.Chtimes(d.pathOf(key), now, now) // where it cannot be marked, it cannot be removed either
+			_ = os.Chtimes(d.pathOf(key), now, now) // in a read-only directory, nobody can remove it either
 		case now.Sub(info.ModTime()) > 2*p.Period:
 			unused[key.Kind] = append(unused[key.Kind], key)
 		}

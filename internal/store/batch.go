@@ -46,8 +46,8 @@ const (
 	modeBriefResync = "brief resync" // renews statuses, but not their schemas
 )
 
-// thoroughEvery is how often a resync with reports also renews their schemas, which Redis
-// keeps for a week after their last use. The others are brief, and renew only the statuses.
+// Of the resyncs that renew statuses, one in thoroughEvery also renews their schemas. That is
+// enough, since Redis keeps a schema for a week after its last use.
 const thoroughEvery = 4
 
 // scriptCall returns the keys and arguments of batch.lua.

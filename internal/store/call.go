@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,6 +36,7 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	var value T
 	done := make(chan error, 1)
 	s.host.Tasks.Go(func() {
+		growStack()
 		done <- s.limiter.do(inner, func() (err error) {
 			value, err = fn(inner)
 			return err
@@ -60,6 +62,15 @@ func call[T any](ctx context.Context, s *Store, fn func(context.Context) (T, err
 	case <-s.host.Life.Done():
 		return zero, context.Cause(s.host.Life)
 	}
+}
+
+// growStack gives a new goroutine the stack that go-redis needs, while there is nothing to
+// copy. Growing it several times in the middle of a call would add a tenth to a write's CPU.
+//
+//go:noinline
+func growStack() {
+	var room [8 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // read runs plain commands in order, and returns Redis's time just before them.

@@ -20,7 +20,7 @@ type State string
 // The states of a record.
 const (
 	Live         State = "L"
-	Unregistered State = "U" // a tombstone
+	Unregistered State = "U" // kept for a while, so that a delayed write cannot revive it
 	Expired      State = "X" // its lease lapsed; the owner may return
 )
 

@@ -71,7 +71,7 @@ func (s *Store) ReadFleet(ctx context.Context, name string) (Fleet, error) {
 	var head *redis.SliceCmd
 	var statuses *redis.MapStringStringCmd
 	now, err := s.read(ctx, func(p redis.Pipeliner) {
-		statuses = p.HGetAll(ctx, s.key(kindStatuses, name)) // first, so that none is ahead of the config
+		statuses = p.HGetAll(ctx, s.key(kindStatuses, name)) // first, so that no status names a later revision than the config
 		head = p.HMGet(ctx, s.key(KindConfig, name), "v", "revision", "restored", "lost", "tag")
 	})
 	if err != nil {

@@ -33,7 +33,7 @@ type Host struct {
 	Life    context.Context    // when it ends, calls return its cause
 	Tasks   *task.Group        // runs the calls
 	Replied func()             // called after each call that succeeded
-	Failed  func(outage error) // called after each that got no answer, with nil if its context ended first
+	Failed  func(outage error) // called after each that got no answer; outage is nil if the caller gave up first
 }
 
 // New does no I/O.

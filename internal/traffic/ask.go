@@ -45,7 +45,8 @@ func (a Asker) Ask(ctx context.Context, service string, window time.Duration) (S
 		_, err = a.Link.Await(ctx, nil, window)
 	}
 	if err != nil {
-		a.takeBack(service, q.ID)
+		// Spare the callers the rest of the window. The timeout is short, since our caller has given up.
+		_, _ = a.Store.AskTraffic(store.WithCallTimeout(a.Link.Life, 250*time.Millisecond), service, store.TrafficQuestion{ID: q.ID})
 		return Sums{}, err
 	}
 	for !answers.complete(listeners) {
@@ -62,16 +63,6 @@ func (a Asker) Ask(ctx context.Context, service string, window time.Duration) (S
 		}
 	}
 	return answers.close(), nil
-}
-
-// takeBackTimeout is short because Ask's caller has given up already.
-const takeBackTimeout = 250 * time.Millisecond
-
-// takeBack spares the callers the rest of a window. If it fails, they count to its end.
-func (a Asker) takeBack(service, id string) {
-	ctx, cancel := context.WithTimeout(a.Link.Life, takeBackTimeout)
-	defer cancel()
-	_, _ = a.Store.AskTraffic(ctx, service, store.TrafficQuestion{ID: id})
 }
 
 // answers add up the reports as they arrive.
@@ -118,7 +109,7 @@ func (a *answers) hear(message string) {
 	a.arrived.Raise()
 }
 
-// complete also goes by the number that heard the question, since a new caller is not yet listed.
+// complete reports whether all listed callers have answered, and as many as heard the question: a new one is not listed yet.
 func (a *answers) complete(listeners int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

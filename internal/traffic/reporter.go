@@ -5,7 +5,8 @@
 package traffic
 
 import (
-	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -86,21 +87,13 @@ func (r *Reporter) hear(service string, q store.TrafficQuestion) {
 		report: store.TrafficReport{Process: r.ProcessID, Instances: map[string]store.Tally{}},
 	}
 	if r.windows[q.ID] = w; len(r.windows) > mostWindows {
-		// The long windows of askers that were killed must not keep a rollout's short ones out.
-		r.endEarly(r.lastToEnd(), false)
+		// Drop the one that ends last. It may be of an asker that was killed, and must not keep out a rollout's short one.
+		byEnd := func(a, b string) int { return r.windows[a].ends.Compare(r.windows[b].ends) }
+		r.endEarly(slices.MaxFunc(slices.Collect(maps.Keys(r.windows)), byEnd), false)
 	}
 	if r.windows[q.ID] != nil {
 		r.answering.Go(func() { r.count(service, q, w) })
 	}
-}
-
-func (r *Reporter) lastToEnd() (last string) {
-	for id, w := range r.windows {
-		if last == "" || w.ends.After(r.windows[last].ends) {
-			last = id
-		}
-	}
-	return last
 }
 
 // endEarly needs mu held.
@@ -111,7 +104,7 @@ func (r *Reporter) endEarly(id string, answer bool) {
 	}
 }
 
-// count gives up in silence if Redis does not take the answer: the asker sees who has not answered.
+// count counts until the window ends, and answers. It logs no failure to do so: the asker reports who is silent.
 func (r *Reporter) count(service string, q store.TrafficQuestion, w *window) {
 	stop, answer := r.Observe(service, w.add), true
 	select {
@@ -121,12 +114,10 @@ func (r *Reporter) count(service string, q store.TrafficQuestion, w *window) {
 	stop()
 	w.mu.Lock()
 	report := w.report
-	w.report.Instances = nil // a call may still be on its way into add
+	w.report.Instances = nil // so that add ignores a call that ended just before stop
 	w.mu.Unlock()
 	if answer {
-		ctx, cancel := context.WithTimeout(r.Link.Life, r.Link.CallTimeout())
-		defer cancel()
-		_ = r.Store.ReportTraffic(ctx, q, report)
+		_ = r.Store.ReportTraffic(store.WithCallTimeout(r.Link.Life, r.Link.CallTimeout()), q, report)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

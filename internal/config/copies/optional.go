@@ -57,7 +57,7 @@ func (o *Optional) Load(ctx context.Context) error {
 	l := o.loading
 	o.mu.Unlock()
 	select {
-	case <-l.done: // first, since a load that has ended needs nothing of ctx
+	case <-l.done: // first, so that a load that has ended gives its result even if ctx has ended too
 		return l.err
 	default:
 	}
@@ -72,7 +72,7 @@ func (o *Optional) Load(ctx context.Context) error {
 func (o *Optional) run(l *load) {
 	life := o.Set.link.Life
 	err := o.follow(life)
-	// A wrong password is no refusal of this config: once it is mended, all can be read.
+	// A wrong password does not count as a refusal. It fails every call, and the caller should see that error.
 	refused := store.Refused(err) && !store.Unavailable(err) && !store.Unauthenticated(err)
 	if refused || errors.Is(err, link.ErrOutage) {
 		if errors.Is(err, store.ErrChannelDenied) {
@@ -101,7 +101,8 @@ func (o *Optional) awaitPubSub(ctx context.Context) {
 	}
 }
 
-// retry gives up on a denied channel, since each try would break the pub/sub connection.
+// retry follows the config as soon as it can. It gives up on a denied channel,
+// since each try would break the pub/sub connection.
 func (o *Optional) retry(err error) {
 	life := o.Set.link.Life
 	for failures := 1; err != nil && !errors.Is(err, store.ErrChannelDenied); failures++ {

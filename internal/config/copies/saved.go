@@ -23,7 +23,7 @@ const anySchema = "any"
 const (
 	confirmEvery = 24 * time.Hour
 	freshFor     = 7 * 24 * time.Hour
-	// outdatedAfter is how far a copy may lag behind another schema's. Then its build is gone.
+	// A copy that lags outdatedAfter behind another schema's is dropped: no build with its schema runs any more.
 	outdatedAfter = 30 * 24 * time.Hour
 )
 

@@ -22,7 +22,7 @@ type Config struct {
 	Revision int64
 	Tag      string           // changes with each revision, and only then
 	Values   map[string]Value // tombstones too
-	Canary   string           // marks the running canary; never saved or written back
+	Canary   string           // refers to the running canary; never saved or written back
 
 	// Confirmed is when Redis was last known to hold this, on Redis's clock.
 	Confirmed time.Time
@@ -54,7 +54,7 @@ type Value struct {
 // Time is the write time that orders the values of a key, in microseconds.
 func (v Value) Time() int64 { return v.time }
 
-// after reports whether v wins over other. A write wins over all that it replaced.
+// after reports whether v is the later of two values of a key: by time, and then by revision.
 func (v Value) after(other Value) bool {
 	return cmp.Or(cmp.Compare(v.time, other.time), cmp.Compare(v.Write.Revision(), other.Write.Revision())) > 0
 }
@@ -125,9 +125,9 @@ func (c *Config) WithSecrets(keys []string) *Config {
 
 // Next returns the config after an event, or nil if a snapshot must be read instead.
 // If inOrder is false, the write has an earlier time than one that it replaced, and a
-// write-back should put on record which of them came last.
+// write-back should store which of them came last.
 func (c *Config) Next(version wire.Version, change []string) (_ *Config, inOrder bool) {
-	// An event says what has changed in Redis, which is not enough where Redis has other values.
+	// If Redis lacks values, c is a merge and not Redis's state, so Redis's event does not apply to it.
 	if len(change)%3 != 1 || len(c.Lacking) > 0 {
 		return nil, false
 	}
@@ -199,8 +199,8 @@ func (c *Config) Contradicts(earlier *Config) bool {
 		if theirs.Write.ID() == mine.Write.ID() || theirs.time >= earlier.Confirmed.UnixMicro() {
 			continue
 		}
-		// A Redis that has gone back holds writes that the copy has seen replaced,
-		// and tombstones that it has seen dropped.
+		// The copy's own Redis may have gone back. It then holds writes that the copy has seen
+		// replaced, and tombstones that the copy has seen dropped. Those contradict nothing.
 		if superseded := mine.after(theirs) || !known && !theirs.IsSet; !related || !superseded {
 			return true
 		}
@@ -223,12 +223,12 @@ func sameEpoch(a, b *Config) bool { return a.Version.Epoch == b.Version.Epoch }
 
 func (c *Config) firstEpoch() string { return cmp.Or(c.origin, c.Version.Epoch) }
 
-// CanaryID returns the ID of the canary that is marked as running, or "".
+// CanaryID returns the ID of the canary that the config refers to, or "".
 func (c *Config) CanaryID() string { return CanaryID(c.Canary) }
 
-// CanaryID returns the ID in a canary's mark, which is "<ID> <token of its last retargeting>".
-func CanaryID(mark string) string {
-	id, _, _ := strings.Cut(mark, " ")
+// CanaryID returns the ID in the reference to a canary, which is "<ID> <token of its last retargeting>".
+func CanaryID(ref string) string {
+	id, _, _ := strings.Cut(ref, " ")
 	return id
 }
 

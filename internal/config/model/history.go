@@ -15,7 +15,7 @@ type Note struct {
 	Author  string `json:"author,omitempty"`
 	Comment string `json:"comment,omitempty"`
 	Undoes  int64  `json:"undoes,omitempty"`
-	Lost    bool   `json:"lost,omitempty"`
+	Lost    bool   `json:"lost,omitempty"` // it only fills the place of a revision that Redis lost
 }
 
 // Note returns what the history is to say of ch.
@@ -23,14 +23,12 @@ func (ch Change) Note() Note { return Note{Author: ch.Author, Comment: ch.Commen
 
 // A Revision is one entry of a config's history.
 type Revision struct {
-	Number          int64
-	Time            time.Time
-	Author, Comment string
-	Set             map[string]string
-	Deleted         []string
-	Old             map[string]string
-	Undoes          int64
-	Lost            bool // it only fills the place of a revision that Redis lost
+	Note
+	Number  int64
+	Time    time.Time
+	Set     map[string]string
+	Deleted []string
+	Old     map[string]string
 }
 
 // A History is a config with the revisions that led to it. An entry stores what
@@ -41,7 +39,7 @@ type History struct {
 }
 
 // Walk yields each revision, newest first, with the values that it left. The
-// map is valid until the next step. The walk ends at a missing or corrupt entry.
+// map is valid until the next yield. The walk ends at a missing or corrupt entry.
 func (h History) Walk(yield func(Revision, map[string]string) bool) {
 	values := h.Config.Texts()
 	for number := h.Config.Revision; ; number-- {
@@ -50,10 +48,7 @@ func (h History) Walk(yield func(Revision, map[string]string) bool) {
 		if !ok || len(items)%3 != 2 || json.Unmarshal([]byte(items[1]), &n) != nil {
 			return
 		}
-		revision := Revision{
-			Number: number, Time: time.UnixMicro(wire.Integer(items[0])), Author: n.Author, Comment: n.Comment,
-			Set: map[string]string{}, Old: map[string]string{}, Undoes: n.Undoes, Lost: n.Lost,
-		}
+		revision := Revision{Note: n, Number: number, Time: time.UnixMicro(wire.Integer(items[0])), Set: map[string]string{}, Old: map[string]string{}}
 		for undo := range slices.Chunk(items[2:], 3) {
 			op, key, old := undo[0], undo[1], undo[2]
 			if op != "add" {

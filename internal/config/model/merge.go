@@ -41,7 +41,7 @@ func NewMerge(local, remote *Config, overwritten map[Write]bool) *Merge {
 	merged.removed = max(local.removed, remote.removed)
 	if !sameEpoch(local, remote) {
 		merged.origin = cmp.Or(remote.origin, local.firstEpoch())
-		maps.Copy(merged.marked, local.declared) // the schemas were lost too, and may never return
+		maps.Copy(merged.marked, local.declared) // Redis has lost the schemas too, and without a mark these would be no secrets
 	}
 	m := &Merge{local: local, remote: remote, merged: &merged}
 
@@ -75,8 +75,8 @@ func deletions(local, remote *Config) func(Value) bool {
 	if remote.RemovedSince(local) {
 		droppedAt = max(droppedAt, remote.removed)
 	}
-	// The first release drops tombstones past the limit without recording it. If putting
-	// local's back would pass that limit again, that is where they have gone.
+	// The first release drops tombstones past the limit, and leaves no trace of that. So if
+	// Redis would be over the limit with local's tombstones, assume that it has dropped them.
 	overLimit := sameEpoch(local, remote) && countTombstones(local, remote) > TombstonesKept
 	return func(v Value) bool { return droppedAt > 0 && v.time <= droppedAt || overLimit && !v.IsSet }
 }
@@ -139,8 +139,8 @@ func (m *Merge) Lacking() []string {
 	})
 }
 
-// InMemory returns the result for a client that may not write it back. It has the merged
-// values under Redis's version, revision and tag, by which writers wait for the client.
+// InMemory returns the result for a client that may not write it back. It has the merged values,
+// but Redis's version, revision and tag: a writer who waits for the client compares those.
 func (m *Merge) InMemory() *Config {
 	kept := *m.merged
 	kept.Revision, kept.origin = m.remote.Revision, cmp.Or(kept.origin, m.local.origin)

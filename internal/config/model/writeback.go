@@ -68,7 +68,8 @@ func (m *Merge) fields(result *Config) (set, deleted []string) {
 		}
 	}
 	if !sameEpoch(m.local, m.remote) {
-		// The first release writes back no times, and nothing else tells that Redis has had those writes.
+		// The first release may have written these back, which stores no times and no history. If it
+		// then overwrites one under a clock that is behind, only the stored time shows which came last.
 		for key, value := range m.remote.Values {
 			if value == result.Values[key] {
 				set = append(set, TimePrefix+key, wire.Decimal(value.time))
@@ -95,7 +96,8 @@ func (m *Merge) history() (entries []HistoryEntry) {
 	local, remote, merged := m.local, m.remote, m.merged.Texts()
 
 	if !m.keepsHistory() {
-		// What was written in between may be rejected, so keep a way back.
+		// Bindings may reject what was written between the loss and now. So the values from
+		// before the loss get a revision of their own, to which an operator can roll back.
 		if known := local.Texts(); local.Revision > 0 && !maps.Equal(known, merged) {
 			add(writtenBack, known)
 			add(inBetween, merged)

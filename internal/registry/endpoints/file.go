@@ -16,7 +16,7 @@ func FileKey(service string) saved.Key {
 	return saved.Key{Kind: string(store.KindService), Name: service}
 }
 
-// mostEmptyFiles keeps a flood of names that are no service off the disk.
+// mostEmptyFiles bounds the files of services without instances, since callers may ask for any number of unknown names.
 const mostEmptyFiles = 250
 
 // A listFile is a service's file in the state directory. It belongs to the feed's goroutine.

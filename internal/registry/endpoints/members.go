@@ -8,8 +8,8 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// members is a caller's belief of who serves a service. It follows Redis's records,
-// except where those may be the work of an outage or of Redis going back in time.
+// members are the instances of a service as one caller sees them. They follow Redis's records,
+// except where an outage or a Redis that has gone back in time may have made those wrong.
 // It is a plain value, with no lock and no clock.
 type members struct {
 	live     map[string]store.Record
@@ -25,8 +25,8 @@ func newMembers() members {
 	}
 }
 
-// isStranger reports whether r would list a registration that is not listed now.
-func (m *members) isStranger(r store.Record) bool {
+// isNewcomer reports whether r would list a registration that is not listed now.
+func (m *members) isNewcomer(r store.Record) bool {
 	return r.State == store.Live && m.live[r.ID].Owner != r.Owner && !m.hasLeft(r)
 }
 
@@ -46,14 +46,16 @@ func (m *members) read(r store.Record, now time.Time) {
 		m.list(r, known)
 	case !isKnown:
 		if r.State == store.Unregistered || r.State != store.Live && r.Drained() {
-			m.changes[r.ID] = &r // callers may have gone on with it since its lease lapsed
+			m.changes[r.ID] = &r // it is not listed, but a caller may still call it as a lapsed instance, and must stop
 		}
 	case r.Owner != known.Owner && r.Started < known.Started, r.State == store.Live:
 		m.vanish(r.ID, now) // Redis has gone back to an earlier registration of this ID
 	case r.State == store.Unregistered, r.Drained() && !known.Drained():
 		m.remove(r.ID)
 		m.changes[r.ID] = &r
-	default: // expired: it goes at once, unless an outage has just kept it from renewing
+	default:
+		// It has expired. With the zero time, expire removes it at once, unless an outage has
+		// ended less than a TTL ago: that may be what kept it from renewing.
 		m.vanish(r.ID, time.Time{})
 	}
 }
@@ -75,7 +77,7 @@ func (m *members) list(r, known store.Record) {
 // minutes are a margin for masters whose clocks differ.
 func (m *members) rememberLeaving(r store.Record, now time.Time) {
 	if !m.hasLeft(r) {
-		m.left[strings.Clone(r.Owner)] = now.Add(r.TTL + 10*time.Minute) // a copy, which keeps no event alive
+		m.left[strings.Clone(r.Owner)] = now.Add(r.TTL + 10*time.Minute) // the clone lets the event's text be freed
 	}
 }
 

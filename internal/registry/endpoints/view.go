@@ -58,7 +58,7 @@ func (v *view) Load(ctx context.Context, _ store.Version) (loaded feed.Loaded, e
 	}
 	believed := records.Good
 	if v.loaded {
-		if believed, err = v.withoutLapsedStrangers(ctx, believed); err != nil {
+		if believed, err = v.withoutLapsedNewcomers(ctx, believed); err != nil {
 			return loaded, err
 		}
 	}
@@ -85,21 +85,21 @@ func (v *view) Load(ctx context.Context, _ store.Version) (loaded feed.Loaded, e
 	return loaded, nil
 }
 
-// withoutLapsedStrangers guards against a Redis that has gone back in time: it saves,
+// withoutLapsedNewcomers guards against a Redis that has gone back in time: it saves,
 // an instance stops, Redis restarts from the saved state, and the instance is listed
 // again. So a record that is new to this caller counts only while its lease runs. A live
 // instance whose lease lapsed in the outage is left out too, until a later snapshot shows it renewed.
-func (v *view) withoutLapsedStrangers(ctx context.Context, records []store.Record) ([]store.Record, error) {
-	var strangers []string
+func (v *view) withoutLapsedNewcomers(ctx context.Context, records []store.Record) ([]store.Record, error) {
+	var newcomers []string
 	for _, r := range records {
-		if v.members.isStranger(r) {
-			strangers = append(strangers, r.ID)
+		if v.members.isNewcomer(r) {
+			newcomers = append(newcomers, r.ID)
 		}
 	}
-	if len(strangers) == 0 {
+	if len(newcomers) == 0 {
 		return records, nil
 	}
-	lapsed, err := v.store.Lapsed(ctx, v.name, strangers)
+	lapsed, err := v.store.Lapsed(ctx, v.name, newcomers)
 	return slices.DeleteFunc(slices.Clone(records), func(r store.Record) bool { return lapsed[r.ID] }), err
 }
 

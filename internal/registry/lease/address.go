@@ -17,8 +17,8 @@ func (k *Keeper) At(addr string) []*Lease {
 	return index[addr]
 }
 
-// addrsChanged follows an update. It takes mu, or an At that had read the old
-// address could store its index afterwards.
+// addrsChanged drops the index after an update. It takes mu, or else At could read the old
+// address, this could drop the index, and At could then store the outdated one.
 func (k *Keeper) addrsChanged() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

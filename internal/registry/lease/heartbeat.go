@@ -16,7 +16,7 @@ func (k *Keeper) due() (running, postponed []*Lease) {
 		case l.life.Err() != nil:
 		case l.started != 0:
 			running = append(running, l)
-		case l.postponed:
+		case !l.postponedAt.IsZero():
 			postponed = append(postponed, l)
 		}
 		l.mu.Unlock()
@@ -24,25 +24,26 @@ func (k *Keeper) due() (running, postponed []*Lease) {
 	return running, postponed
 }
 
-// beat is a heartbeat that makes its own calls.
-func (k *Keeper) beat() (failure error) {
-	inBatches := func(leases []*Lease, write func([]*Lease) error) {
-		for batch := range slices.Chunk(leases, store.MostClaims) {
+// heartbeat makes its own calls. Once Redis has given no answer it makes no more, since each
+// would wait for its timeout too: the routine starts over sooner than that.
+func (k *Keeper) heartbeat() (failure error) {
+	inParts := func(leases []*Lease, write func([]*Lease) error) {
+		for part := range slices.Chunk(leases, store.MostClaims) {
 			err := failure
-			if err == nil || store.Refused(err) { // without an answer, start over soon rather than time out on each
-				err = write(batch)
+			if err == nil || store.Refused(err) {
+				err = write(part)
 			}
 			if err != nil {
 				failure = err
-				for _, l := range batch {
+				for _, l := range part {
 					l.failed(err)
 				}
 			}
 		}
 	}
 	running, postponed := k.due()
-	inBatches(running, k.renew)
-	inBatches(postponed, k.rewrite)
+	inParts(running, k.renew)
+	inParts(postponed, k.rewrite)
 	if failure != nil {
 		k.HeartbeatErrors.Add(1)
 	}
@@ -75,7 +76,8 @@ func (k *Keeper) renew(leases []*Lease) error {
 	return k.rewrite(lacking)
 }
 
-// rewrite does not wait for this client's own views: a slow one must not hold up the leases.
+// rewrite sends whole records. It does not wait for this client's own views:
+// a slow one must not hold up the leases.
 func (k *Keeper) rewrite(leases []*Lease) error {
 	return k.link.Call(func(ctx context.Context) error {
 		_, err := k.send(ctx, leases, store.Live)

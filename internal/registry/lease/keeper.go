@@ -52,7 +52,7 @@ type Keeper struct {
 func NewKeeper(l *link.Link, hub *feed.Hub, st Store, opts Options) *Keeper {
 	k := &Keeper{Options: opts, link: l, hub: hub, store: st, leases: map[*Lease]struct{}{}}
 	k.Routine = l.NewRoutine(link.Job{
-		Period: l.TTL / 3, Do: k.beat, AddTo: k.addTo,
+		Period: l.TTL / 3, Do: k.heartbeat, AddTo: k.addTo,
 		Trouble: link.Trouble{Failed: "heartbeats fail; trying again", Recovered: "heartbeats work again"},
 	})
 	return k
@@ -72,7 +72,7 @@ func (k *Keeper) Take(ctx context.Context, service, id string, body store.Body) 
 	if err = cmp.Or(context.Cause(l.life), err); err != nil {
 		k.retire(l, errReleased)
 		if !store.Refused(err) && !errors.Is(err, errs.ErrClosed) {
-			// The write may have landed, or may yet. If this fails too, the lease lapses.
+			// With no answer, Redis may have the record or get it later. Unregister it; if that fails too, it lapses.
 			k.link.Tasks.Go(func() { _ = l.Release() })
 		}
 		return nil, err
@@ -88,7 +88,7 @@ func (k *Keeper) writeFirst(ctx context.Context, l *Lease) error {
 	}
 	k.link.Log.Warn("rollcall: starting without Redis; the instance will register when it is back", "service", l.Service, "id", l.ID, "error", err)
 	l.mu.Lock()
-	l.postponed, l.postponedAt, l.failure = l.started == 0, time.Now(), err
+	l.postponedAt, l.failure = time.Now(), err
 	l.mu.Unlock()
 	k.Routine.Within(0)
 	return nil
@@ -127,7 +127,7 @@ func (k *Keeper) Leases() []*Lease {
 }
 
 // LanesOnly reports whether every lease is in a lane, and whether there is a lease at all.
-// It stops at the first ordinary one, since every Register asks.
+// Every Register calls it, so it stops at the first ordinary lease and copies nothing.
 func (k *Keeper) LanesOnly() (only, registered bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -156,8 +156,8 @@ func (k *Keeper) Close(ctx context.Context) (failure error) {
 	for _, l := range leases {
 		l.end(errs.ErrClientClosed)
 	}
-	for batch := range slices.Chunk(leases, store.MostClaims) {
-		_, err := k.send(ctx, batch, store.Unregistered)
+	for part := range slices.Chunk(leases, store.MostClaims) {
+		_, err := k.send(ctx, part, store.Unregistered)
 		failure = cmp.Or(failure, err)
 	}
 	return failure
@@ -208,7 +208,7 @@ func (k *Keeper) backdate(ctx context.Context, leases []*Lease) error {
 	undated := slices.DeleteFunc(slices.Clone(leases), func(l *Lease) bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return !l.postponed || l.backdated != 0
+		return l.started != 0 || l.postponedAt.IsZero() || l.backdated != 0
 	})
 	if len(undated) == 0 {
 		return nil

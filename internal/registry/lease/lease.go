@@ -29,15 +29,14 @@ type Lease struct {
 	tenths        int        // of that weight are published
 	seq           uint64     // rises with each change of those two
 	started       int64      // 0 until Redis has had the record
-	postponed     bool       // its first write met an outage, and is left to the heartbeats
-	postponedAt   time.Time
-	backdated     int64     // that time on Redis's clock; 0 until it is known
-	operatorDrain int64     // the counter, to put back if Redis loses it
-	shuttingDown  bool      // Drain has been called, which a heartbeat's callback may not undo
-	renewed       time.Time // when the last successful write or heartbeat was sent
-	failure       error     // why none has succeeded since
+	postponedAt   time.Time  // when Take met an outage and left the first write to the heartbeats; else zero
+	backdated     int64      // that time on Redis's clock; 0 until it is known
+	operatorDrain int64      // the counter, to put back if Redis loses it
+	shuttingDown  bool       // Drain has been called, which a heartbeat's callback may not undo
+	renewed       time.Time  // when the last successful write or heartbeat was sent
+	failure       error      // why none has succeeded since
 	callback      func(context.Context) error
-	callingBack   bool // the callback's goroutine is running
+	callingBack   bool // the callback's goroutine has been started; it ends with the lease
 }
 
 var (
@@ -114,7 +113,7 @@ func (l *Lease) set(body store.Body) bool {
 	return true
 }
 
-// Drain marks the record as draining, and waits until every caller has had a resync since.
+// Drain sets Draining, and waits until every caller has had a resync since.
 func (l *Lease) Drain(ctx context.Context) error {
 	err := l.Update(ctx, fromDrain, func() (store.Body, error) {
 		body, _ := l.State()
@@ -187,13 +186,13 @@ func (l *Lease) held(sent time.Time, started, operatorDrain int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.started == 0 {
-		l.started, l.postponed = started, false
+		l.started = started
 		if l.tenths < 10 {
 			l.keeper.link.Tasks.Go(l.warmUp)
 		}
 	}
 	if sent.After(l.renewed) {
-		// A first write that lands again, after Redis has lost it, gets a new start.
+		// The start can change: if Redis loses a first write and go-redis repeats it, it gets a new one.
 		l.started, l.renewed, l.failure = started, sent, nil
 	}
 	l.operatorDrain = max(l.operatorDrain, operatorDrain)

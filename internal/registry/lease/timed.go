@@ -13,8 +13,8 @@ import (
 // warmUp raises the published weight from one tenth to ten, in the keeper's WarmUp.
 func (l *Lease) warmUp() {
 	began := time.Now()
-	for step := range time.Duration(9) {
-		if task.Sleep(l.life, time.Until(began.Add(l.keeper.WarmUp/9*(step+1)))) != nil {
+	for raise := range time.Duration(9) {
+		if task.Sleep(l.life, time.Until(began.Add(l.keeper.WarmUp/9*(raise+1)))) != nil {
 			return
 		}
 		l.mu.Lock()
@@ -32,7 +32,8 @@ func (l *Lease) warmUp() {
 func (l *Lease) OnHeartbeat(callback func(context.Context) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.callback = callback; callback != nil && !l.callingBack {
+	l.callback = callback
+	if callback != nil && !l.callingBack {
 		l.callingBack = true
 		go l.callBack() // not a task: Close does not wait for user code
 	}
@@ -41,29 +42,15 @@ func (l *Lease) OnHeartbeat(callback func(context.Context) error) {
 func (l *Lease) callBack() {
 	client := l.keeper.link
 	trouble := link.Trouble{Failed: "ignoring an OnHeartbeat report", Recovered: "OnHeartbeat reports work again"}
-	beats := time.NewTicker(client.TTL / 3)
-	defer beats.Stop()
-	for {
-		select {
-		case <-beats.C:
-		case <-l.life.Done():
+	for next := time.Now().Add(client.TTL / 3); task.Sleep(l.life, time.Until(next)) == nil && l.life.Err() == nil; {
+		next = time.Now().Add(client.TTL / 3)
+		l.mu.Lock()
+		callback := l.callback
+		l.mu.Unlock()
+		if callback != nil {
+			ctx, cancel := context.WithTimeout(l.life, client.TTL)
+			trouble.Note(client, callback(ctx), "service", l.Service, "id", l.ID)
+			cancel()
 		}
-		callback := l.nextCallback()
-		if callback == nil {
-			return
-		}
-		ctx, cancel := context.WithTimeout(l.life, client.TTL)
-		trouble.Note(client, callback(ctx), "service", l.Service, "id", l.ID)
-		cancel()
 	}
-}
-
-// nextCallback returns nil when the callback's goroutine is to end.
-func (l *Lease) nextCallback() func(context.Context) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.callingBack = l.callback != nil && l.life.Err() == nil; !l.callingBack {
-		return nil
-	}
-	return l.callback
 }

@@ -13,6 +13,7 @@ local WRITES_KEPT = 10000
 
 requireWriter(config)
 
+local ifTag, basis, note, secrets, staged = unpack(ARGV, 4, 8)
 local extra = items(ARGV[9])
 
 -- The change: each key, and its new value or false.
@@ -36,7 +37,7 @@ repeated = repeated and {'ok', before, '', tonumber(repeated)}
 local SAME, OTHER, TOMBSTONE, NOTHING = 's', 'c', 'd', 'n'
 
 local function compare()
-  local fields, found, lastWrites, latest, oldBytes, undo = {}, {}, {}, 0, 0, {micros, ARGV[6]}
+  local fields, found, lastWrites, latest, oldBytes, undo = {}, {}, {}, 0, 0, {micros, note}
   for i, key in ipairs(names) do
     fields[3 * i - 2], fields[3 * i - 1], fields[3 * i] = 'k:' .. key, 'm:' .. key, 't:' .. key
   end
@@ -59,11 +60,11 @@ end
 -- change compares by itself, and puts the history entry in its place (stage.go).
 -- This returns that comparison, or nothing if there is none or the config has changed since.
 local function stagedComparison(span)
-  local version, revision, entrySize, oldBytes, latest, letters = unpack(items(ARGV[8]))
+  local version, revision, entrySize, oldBytes, latest, letters = unpack(items(staged))
   if not version then return end
   local entry = 'r:' .. revision
-  if version ~= before or span.last ~= count(head[2]) or redis.call('HSTRLEN', history, entry) ~= count(entrySize) then
-    if count(revision) < count(span.first) then redis.call('HDEL', history, entry) end -- nothing else would drop it
+  if version ~= before or span.last ~= count(storedRevision) or redis.call('HSTRLEN', history, entry) ~= count(entrySize) then
+    if count(revision) < count(span.first) then redis.call('HDEL', history, entry) end -- the history has moved past it, and would never drop it
     return
   end
   local found, lastWrites = {}, {}
@@ -93,13 +94,13 @@ local function prune(time)
   redis.call('HINCRBY', config, 'deleted', -#dropped / 2)
 end
 
--- Whether what the writer has read is still true. In a config that has been encrypted, any
--- write may have changed the recipients or marked a secret, so the version counts too,
--- also for a forced change.
+-- Whether what the writer has read is still true. As a rule that is the schemas, and a forced
+-- change depends on nothing. But in a config that has been encrypted, any write may have changed
+-- the recipients or marked a secret. There the config must be unchanged too, forced or not.
 local function basisHolds()
-  local encrypted = head[8] or head[9]
-  if ARGV[5] == '*' then return not encrypted end
-  return ARGV[5] == (redis.call('HGET', declarations, 'stamp') or '') .. (encrypted and ' ' .. before or '')
+  local encrypted = recipientsMarked or recipients
+  if basis == '*' then return not encrypted end
+  return basis == (redis.call('HGET', declarations, 'stamp') or '') .. (encrypted and ' ' .. before or '')
 end
 
 -- Applies the change as one revision. With mode 'try' it writes nothing, and with
@@ -111,7 +112,7 @@ end
 local function apply(mode, ownEntry)
   if repeated then return repeated end
   if mode ~= 'remove' and mode ~= 'convert' and not basisHolds() then return {'undeclared'} end
-  if ARGV[4] ~= '' and ARGV[4] ~= (head[3] or '0') then return {'conflict'} end
+  if ifTag ~= '' and ifTag ~= (storedTag or '0') then return {'conflict'} end
 
   local span = historySpan()
   local comparison = stagedComparison(span) or compare()
@@ -129,8 +130,8 @@ local function apply(mode, ownEntry)
     end
   end
   -- A write-back can leave a config over a limit; it may always shrink.
-  local revision, keys, deleted = count(head[2]), count(head[4]) + keysGained, count(head[6]) + tombstonesGained
-  local bytes = count(head[5]) + newBytes - oldBytes
+  local revision, keys, deleted = count(storedRevision), count(storedKeys) + keysGained, count(storedTombstones) + tombstonesGained
+  local bytes = count(storedBytes) + newBytes - oldBytes
   if (keys > CONFIG_KEYS and keysGained > 0) or (bytes > CONFIG_BYTES and newBytes > oldBytes) then
     return {'limit', keys, bytes}
   end
@@ -143,7 +144,7 @@ local function apply(mode, ownEntry)
   local revisionText = tostring(revision)
   local write = revisionText .. ' ' .. time .. ' ' .. token
 
-  local fields, unset = {'revision', revisionText, 'tag', changed and token or head[3] or '0'}, {}
+  local fields, unset = {'revision', revisionText, 'tag', changed and token or storedTag or '0'}, {}
   local length = #fields
   local function put(field, value)
     fields[length + 1], fields[length + 2], length = field, value, length + 2
@@ -152,7 +153,7 @@ local function apply(mode, ownEntry)
   if newBytes ~= oldBytes then put('bytes', bytes) end
   if tombstonesGained ~= 0 then put('deleted', deleted) end
   local headLength = length
-  for _, key in ipairs(items(ARGV[7])) do
+  for _, key in ipairs(items(secrets)) do
     if redis.call('HEXISTS', config, 's:' .. key) == 0 then put('s:' .. key, '1') end
   end
   if mode == 'remove' then put('removed', time) end
@@ -162,9 +163,9 @@ local function apply(mode, ownEntry)
   local change = inline and {write} or {}
   for i, key in ipairs(names) do
     local op, text, own, last = values[i] and 'set' or 'del', values[i] or '', write, comparison.writes[i]
-    if head[7] and not values[i] and (comparison.found[i] == NOTHING or comparison.found[i] == SAME and last == '') then
-      -- A canary ends when one of its keys shows another write than at its start. This
-      -- deletion changes nothing, so while a canary runs its tombstone has a time and no write.
+    if canaryRef and not values[i] and (comparison.found[i] == NOTHING or comparison.found[i] == SAME and last == '') then
+      -- This deletes a key that never had a value, while a canary runs that may set it. The canary
+      -- would end if the key showed another write than at its start, so the tombstone gets only a time.
       op, text, own = 'renew', '', ''
     elseif comparison.found[i] == SAME and last then
       -- The value stays, but counts as written now, so that no earlier write comes back over it.

@@ -5,8 +5,7 @@
 -- it is lost or turned back together with them.
 
 local canary = KEYS[6]
-local ref = head[7] or ''
-local refID = string.match(ref, '^%w+')
+local refID = string.match(canaryRef or '', '^%w+')
 
 -- Returns the last write of each key, or false.
 local function writesOf(keys)
@@ -60,9 +59,9 @@ local function clearCanary()
   return event
 end
 
--- A script that has recorded its token can tell go-redis's retry from a new call.
-local function recordToken()
-  redis.call('ZADD', writes, count(head[2]), token)
+-- A script that has stored its token can tell go-redis's retry from a new call.
+local function keepToken()
+  redis.call('ZADD', writes, count(storedRevision), token)
   redis.call('PEXPIRE', writes, 3600000)
 end
 

@@ -7,8 +7,9 @@ local token, name, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, micros = clock()
 
 local RECIPIENTS = 'rollcall.recipients'
-local head = redis.call('HMGET', config, 'v', 'revision', 'tag', 'keys', 'bytes', 'deleted', 'canary', 's:' .. RECIPIENTS, 'k:' .. RECIPIENTS)
-local before, after = advance(head[1], token)
+local storedVersion, storedRevision, storedTag, storedKeys, storedBytes, storedTombstones, canaryRef, recipientsMarked, recipients =
+  unpack(redis.call('HMGET', config, 'v', 'revision', 'tag', 'keys', 'bytes', 'deleted', 'canary', 's:' .. RECIPIENTS, 'k:' .. RECIPIENTS))
+local before, after = advance(storedVersion, token)
 local function count(text) return text and tonumber(text) or 0 end
 
 -- Runs a command on a key with any number of arguments, 1,000 at a time. Returns
@@ -49,8 +50,8 @@ local function announce(change, fields)
   if listed == 0 then redis.call('SADD', index, name) end
   if before == '' then
     redis.call('DEL', history, writes)
-    -- Every binding has made sure that the config exists. If one listens to a
-    -- config that does not, Redis has lost it, and it is about to be written back.
+    -- A binding creates its config before it subscribes. So if a config that did not exist has
+    -- subscribers, Redis has lost it, and they are about to write it back.
     if receivers > 0 then redis.call('HSET', config, 'lost', now + 1000) end
   end
   return event

@@ -24,8 +24,8 @@ local function report(brief, now, deadline, configs, declarations, statuses, nam
   if id ~= '' then
     local text = redis.call('HGET', statuses, id) or ''
     local stored = string.match(text, '^%d+ (%d+) ')
-    local overtaken = tonumber(stored or 0) > tonumber(seq) -- its declaration still counts
-    -- Nothing counts after a binding has closed: the config may be deleted by now.
+    local overtaken = tonumber(stored or 0) > tonumber(seq) -- a later report has come first; this one may still declare
+    -- Ignore a late report of a closed binding: it would declare a config that may have been deleted since.
     if string.find(text, '"closed":true', 1, true) then return {'ok'} end
     brief = brief and stored and declaration == ''
     if not stored or tonumber(seq) % 16 == 0 then

@@ -17,7 +17,7 @@ if not opening then
 elseif before ~= '' then
   after = before
 end
--- A follower gives its cache a version. So one that has none and no listener needs no key.
+-- Every follower has given its cache a version. With no version and no listener, nobody follows it: store nothing.
 if not opening and before == '' and receivers == 0 then return {'ok', '', ''} end
 
 redis.call('HSET', KEYS[1], 'v', after)

@@ -11,6 +11,6 @@ local wasRunning, keys = running(refID), canaryKeys()
 admit(writes, true)
 local event = clearCanary()
 if not wasRunning then return {'canary ended'} end
-recordToken()
+keepToken()
 recordChange(micros, '', keys)
 return {'ok', after, event}

@@ -5,11 +5,11 @@
 
 if repeated then return repeated end
 if not running(extra[1]) then return {'canary ended'} end
-if ref ~= extra[2] then return {'conflict'} end
+if canaryRef ~= extra[2] then return {'conflict'} end
 
 local result = apply('promote')
 if result[1] ~= 'ok' then return result end
--- The end comes second, so that no target is left without the values in between.
+-- The revision comes before the canary's end. The other way round, its targets would go back to the old values for a moment.
 before, after = advance(result[2], token)
 clearCanary()
 return {'ok', after, result[3], result[4]}

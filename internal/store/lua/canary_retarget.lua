@@ -7,12 +7,12 @@
 requireWriter(config)
 if isRetry() then return {'ok', before, ''} end
 if not running(ARGV[4]) then return {'canary ended'} end
-if ref ~= ARGV[5] then return {'conflict'} end
+if canaryRef ~= ARGV[5] then return {'conflict'} end
 
 admit(writes, true)
 local event = announce('', {'canary', refID .. ' ' .. token})
 inParts('HDEL', canary, chosenFields())
 storeTarget(ARGV[6], ARGV[7])
-recordToken()
+keepToken()
 recordChange(micros, '', canaryKeys())
 return {'ok', after, event}

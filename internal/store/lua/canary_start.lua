@@ -11,7 +11,7 @@ if tried[1] ~= 'ok' then return tried end
 local base, lastWrites = {}, writesOf(names)
 for i, key in ipairs(names) do base[2 * i - 1], base[2 * i] = key, lastWrites[i] or '' end
 local fields = {'canary', token .. ' ' .. token}
-for i, key in ipairs(items(ARGV[7])) do fields[2 * i + 1], fields[2 * i + 2] = 's:' .. key, '1' end
+for i, key in ipairs(items(secrets)) do fields[2 * i + 1], fields[2 * i + 2] = 's:' .. key, '1' end
 
 admit(writes, false)
 local event = announce('', fields)
@@ -19,6 +19,6 @@ redis.call('DEL', canary)
 redis.call('HSET', canary, 'id', token, 'started', tostring(now), 'base', pack(base), 'pieces', #extra - 2)
 for i = 3, #extra do redis.call('HSET', canary, tostring(i - 3), extra[i]) end
 storeTarget(extra[1], extra[2])
-recordToken()
+keepToken()
 recordChange(micros, '', names)
 return {'ok', after, event, now}

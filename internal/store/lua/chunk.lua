@@ -29,7 +29,7 @@ local stored = allowed('HSET', chunks, 'of:', '') and pcall(function()
     redis.call('HSET', chunks, n .. ':' .. key, slice(n, 1))
     n = n + 1
   end
-  while redis.call('HDEL', chunks, n .. ':' .. key) == 1 do n = n + 1 end -- of a longer value
+  while redis.call('HDEL', chunks, n .. ':' .. key) == 1 do n = n + 1 end -- left by an earlier, longer value
 end)
 -- No chunks are kept if Redis is full or takes no writes, or for a user who may only read.
 -- Each call then passes the whole value through Lua, so it returns several chunks at once.

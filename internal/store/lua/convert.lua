@@ -9,10 +9,10 @@
 if repeated then return repeated end
 if before ~= extra[1] then return {'conflict'} end
 
-local entry = {micros, ARGV[6]}
+local entry = {micros, note}
 for i, key in ipairs(names) do
-  if key == RECIPIENTS and values[i] ~= head[9] then
-    entry[3], entry[4], entry[5] = head[9] and 'set' or 'add', key, head[9] or ''
+  if key == RECIPIENTS and values[i] ~= recipients then
+    entry[3], entry[4], entry[5] = recipients and 'set' or 'add', key, recipients or ''
   end
 end
 local result = apply('convert', pack(entry))

@@ -24,7 +24,7 @@ if before ~= '' then
     if string.sub(field, 1, 2) == 'k:' then names[#names + 1], values[#values + 1] = string.sub(field, 3), false end
   end
   result = apply('remove')
-elseif ARGV[4] ~= '' and ARGV[4] ~= '0' then
+elseif ifTag ~= '' and ifTag ~= '0' then
   result = {'conflict'}
 end
 if result[1] == 'ok' then
