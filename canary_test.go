@@ -82,7 +82,7 @@ func TestACanaryReachesItsLabelsAndIsPromotedWithoutAGap(t *testing.T) {
 		found := runningCanary(t, cfg)
 		assert.Equal(t, []any{k.ID, change, zoneB, k.Started}, []any{found.ID, found.Change, found.Target, found.Started})
 		assert.Equal(t, 20, target.Get().Limit)
-		assert.Zero(t, read(t, operator, "app").Revision)
+		assert.Zero(t, operator.Read("app").Revision)
 		assert.Equal(t, 20, testbed.Bind[settings](join(t, s, inZone("b", eventsOnly)), "app").Get().Limit, "a later target starts on it")
 
 		require.NoError(t, cfg.Wait(t.Context(), operator.Set("app", "greeting", "hi")))
@@ -369,7 +369,7 @@ func TestACanaryThatRedisLosesEndsEverywhere(t *testing.T) {
 					s.Do("DEL", key(name))
 				}
 				limitBecomes(t, b, 15)
-				assert.Equal(t, "15", read(t, operator, "app").Entries["limit"].Value)
+				assert.Equal(t, "15", operator.Read("app").Entries["limit"].Value)
 				assert.ErrorIs(t, errOf(k.Promote(t.Context())), rollcall.ErrConflict)
 			})
 		})

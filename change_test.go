@@ -18,39 +18,6 @@ import (
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
-func read(t *testing.T, n *testbed.Node, config string) rollcall.ConfigState {
-	t.Helper()
-	state, err := n.Config(config).Read(t.Context())
-	require.NoError(t, err)
-	return state
-}
-
-func values(state rollcall.ConfigState) map[string]string {
-	set := map[string]string{}
-	for key, entry := range state.Entries {
-		if entry.IsSet {
-			set[key] = entry.Value
-		}
-	}
-	return set
-}
-
-func history(t *testing.T, n *testbed.Node) []rollcall.Revision {
-	t.Helper()
-	revisions, err := n.Config("app").History(t.Context())
-	require.NoError(t, err)
-	return revisions
-}
-
-func rollBack(t *testing.T, n *testbed.Node, to int64) int64 {
-	t.Helper()
-	plan, err := n.Config("app").PlanRollback(t.Context(), to)
-	require.NoError(t, err)
-	revision, err := n.Config("app").Apply(t.Context(), plan)
-	require.NoError(t, err)
-	return revision
-}
-
 func TestReadShowsValuesAndDeclarations(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, steady)
@@ -64,7 +31,7 @@ func TestReadShowsValuesAndDeclarations(t *testing.T) {
 			"limit":    {Value: "5", Default: "10", Type: "int", IsSet: true, Revision: 2},
 			"timeout":  {Value: "2s", Default: "2s", Type: "duration"},
 			"greeting": {Value: "hello", Default: "hello", Type: "string"},
-		}, read(t, n, "app").Entries)
+		}, n.Read("app").Entries)
 		names, err := n.Configs(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, []string{"a", "app"}, names)
@@ -86,7 +53,7 @@ func TestWritesAreCheckedAgainstDeclarations(t *testing.T) {
 		assert.ErrorContains(t, err, "comma")
 		assert.ErrorIs(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"limt"}})), rollcall.ErrUnknownKey)
 		assert.NoError(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"stray"}})))
-		assert.Empty(t, values(read(t, operator, "app")))
+		assert.Empty(t, testbed.Values(operator.Read("app")))
 	})
 }
 
@@ -114,9 +81,9 @@ func TestDeclarationsLapseAWeekAfterTheirLastUse(t *testing.T) {
 	n := join(t, s, eventsOnly)
 	require.NoError(t, testbed.Bind[settings](n, "app").Close())
 	s.Mini.SetTime(time.Now().Add(6 * 24 * time.Hour))
-	assert.Len(t, read(t, n, "app").Entries, 3)
+	assert.Len(t, n.Read("app").Entries, 3)
 	s.Mini.SetTime(time.Now().Add(8 * 24 * time.Hour))
-	assert.Empty(t, read(t, n, "app").Entries)
+	assert.Empty(t, n.Read("app").Entries)
 	assert.NoError(t, n.Config("app").Set(t.Context(), "any", "key"))
 }
 
@@ -159,7 +126,7 @@ func TestIfVersionLosesNoUpdate(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		assert.Equal(t, "50", read(t, nodes[0], "app").Entries["count"].Value)
+		assert.Equal(t, "50", nodes[0].Read("app").Entries["count"].Value)
 	})
 }
 
@@ -167,7 +134,7 @@ func TestAWriteWhoseReplyIsLostMakesOneRevision(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n, other := join(t, s, eventsOnly), join(t, s, eventsOnly)
 		n.Set("app", "limit", "1")
-		version := read(t, n, "app").Version
+		version := n.Read("app").Version
 		var sends atomic.Int32
 		n.Link.Intercept(func(f redistest.Frame) {
 			if f.IsScript("limit") {
@@ -182,8 +149,8 @@ func TestAWriteWhoseReplyIsLostMakesOneRevision(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, 3, sends.Load(), "go-redis sent it again")
 		assert.EqualValues(t, 2, revision)
-		assert.Len(t, history(t, n), 3)
-		assert.Equal(t, "3", read(t, n, "app").Entries["limit"].Value, "the repeat did not undo the write in between")
+		assert.Len(t, n.History("app"), 3)
+		assert.Equal(t, "3", n.Read("app").Entries["limit"].Value, "the repeat did not undo the write in between")
 	})
 }
 
@@ -196,7 +163,7 @@ func TestHistoryAndRollback(t *testing.T) {
 		require.NoError(t, err)
 		n.Set("app", "a", "3")
 
-		revisions := history(t, n)
+		revisions := n.History("app")
 		require.Len(t, revisions, 3)
 		assert.WithinDuration(t, time.Now(), revisions[1].Time, time.Minute)
 		assert.Equal(t, rollcall.Revision{
@@ -206,20 +173,20 @@ func TestHistoryAndRollback(t *testing.T) {
 
 		stale, err := cfg.PlanRollback(t.Context(), 2)
 		require.NoError(t, err)
-		assert.EqualValues(t, 4, rollBack(t, n, 1))
-		assert.Equal(t, map[string]string{"a": "1", "b": "1"}, values(read(t, n, "app")))
+		assert.EqualValues(t, 4, n.RollBack("app", 1))
+		assert.Equal(t, map[string]string{"a": "1", "b": "1"}, testbed.Values(n.Read("app")))
 		assert.ErrorIs(t, errOf(cfg.Apply(t.Context(), stale)), rollcall.ErrConflict)
-		rollBack(t, n, 0)
-		assert.Empty(t, values(read(t, n, "app")))
+		n.RollBack("app", 0)
+		assert.Empty(t, testbed.Values(n.Read("app")))
 
 		for i := range 100 {
 			n.Set("app", "a", fmt.Sprint(i))
 		}
-		assert.Len(t, history(t, n), 100)
+		assert.Len(t, n.History("app"), 100)
 		assert.ErrorIs(t, errOf(cfg.PlanRollback(t.Context(), 5)), rollcall.ErrInvalid)
 		assert.ErrorIs(t, errOf(cfg.PlanRollback(t.Context(), 106)), rollcall.ErrInvalid)
-		rollBack(t, n, 6)
-		assert.Equal(t, map[string]string{"a": "0"}, values(read(t, n, "app")))
+		n.RollBack("app", 6)
+		assert.Equal(t, map[string]string{"a": "0"}, testbed.Values(n.Read("app")))
 	})
 }
 
@@ -229,11 +196,11 @@ func TestConfigLimits(t *testing.T) {
 		n := testbed.On(t, s.Admin, eventsOnly)
 		refuses := func(config, limit, key, value string) {
 			t.Helper()
-			before := read(t, n, config).Version
+			before := n.Read(config).Version
 			err := n.Config(config).Set(t.Context(), key, value)
 			require.ErrorIs(t, err, rollcall.ErrInvalid)
 			assert.ErrorContains(t, err, limit)
-			assert.Equal(t, before, read(t, n, config).Version)
+			assert.Equal(t, before, n.Read(config).Version)
 		}
 		refuses("app", "control character", "a\n", "")
 		refuses("app", "4 MiB", "a", strings.Repeat("x", 4<<20+1))
@@ -241,7 +208,7 @@ func TestConfigLimits(t *testing.T) {
 			n.Set("app", fmt.Sprint(i%4), strings.Repeat(fmt.Sprint(i), 4<<20))
 		}
 		refuses("app", "16 MiB", "a", "x")
-		assert.Len(t, history(t, n), 7, "within 32 MiB")
+		assert.Len(t, n.History("app"), 7, "within 32 MiB")
 
 		var pairs []string
 		for i := range 10_000 {
@@ -249,7 +216,7 @@ func TestConfigLimits(t *testing.T) {
 		}
 		n.Set("wide", pairs...)
 		refuses("wide", "10,000", "a", "x")
-		assert.Len(t, read(t, n, "wide").Entries, 10_000)
+		assert.Len(t, n.Read("wide").Entries, 10_000)
 	})
 }
 
@@ -259,7 +226,7 @@ func TestHistoryHasOldValuesAndUndos(t *testing.T) {
 		n.Set("app", "changed", "1", "deleted", "", "same", "x")
 		change := rollcall.Change{Set: map[string]string{"changed": "2", "added": "3", "same": "x"}, Delete: []string{"deleted"}, Undoes: 1}
 		require.NoError(t, errOf(n.Config("app").Apply(t.Context(), change)))
-		revisions := history(t, n)
+		revisions := n.History("app")
 		assert.Equal(t, map[string]string{"changed": "1", "deleted": ""}, revisions[0].Old)
 		assert.EqualValues(t, 1, revisions[0].Undoes)
 		assert.Empty(t, revisions[1].Old)
@@ -276,7 +243,7 @@ func TestAChangeMarksSecrets(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, revision, "a mark alone makes no revision")
 		require.NoError(t, errOf(cfg.Apply(t.Context(), rollcall.Change{Delete: []string{"stray"}})))
-		assert.True(t, read(t, n, "app").Entries["stray"].Secret, "for the history's sake")
+		assert.True(t, n.Read("app").Entries["stray"].Secret, "for the history's sake")
 
 		_, err = cfg.Apply(t.Context(), rollcall.Change{Set: map[string]string{"limit": "hush"}, Secrets: []string{"limit"}})
 		require.ErrorIs(t, err, rollcall.ErrInvalid)

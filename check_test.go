@@ -62,7 +62,7 @@ func TestCheckAsksTheProcessesAndWritesNothing(t *testing.T) {
 		assert.NoError(t, errOf(checked(t, cfg, setting("limit", "20"))))
 		assert.NoError(t, errOf(checked(t, cfg, rollcall.Change{})))
 
-		assert.Zero(t, read(t, operator, "app").Revision)
+		assert.Zero(t, operator.Read("app").Revision)
 		assert.Same(t, before, b.Get())
 		assert.Equal(t, []int{10}, limits())
 		assert.Zero(t, n.Stats().RejectedRevisions)
@@ -215,7 +215,7 @@ func TestSecretsAreInNoVerdictWarningOrCanaryStatus(t *testing.T) {
 		say(nil, errOf(cfg.StartCanary(t.Context(), change, everyone)))
 		change.Force = true
 		say(checked(t, cfg, change))
-		assert.False(t, read(t, n, "other").Entries["pin"].Secret, "a check marks nothing")
+		assert.False(t, n.Read("other").Entries["pin"].Secret, "a check marks nothing")
 		k, err := cfg.StartCanary(t.Context(), change, everyone)
 		require.NoError(t, err)
 		fmt.Fprintln(&said, k.Wait(t.Context()), status(t, n, "other"))

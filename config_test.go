@@ -84,7 +84,7 @@ func TestStringsAreKeptByteForByte(t *testing.T) {
 		for _, text := range []string{" a\r\n", "\xff\x00\ufeff", "3:abc", "12345678901234567890", strings.Repeat("é", 100_000)} {
 			n.Set("app", "greeting", text)
 			assert.Equal(t, text, b.Get().Greeting)
-			assert.Equal(t, text, read(t, n, "app").Entries["greeting"].Value)
+			assert.Equal(t, text, n.Read("app").Entries["greeting"].Value)
 		}
 	})
 }

@@ -48,9 +48,9 @@ func TestBindAndWatchDecryptOnlyWhatChangedAndReadNothing(t *testing.T) {
 		b, keyless := testbed.Bind[credentials](n, "app"), join(t, s, steady)
 		n.Set("app", "password", "hunter2", "token", "t0ken")
 		assert.Equal(t, credentials{Password: "hunter2", Token: "t0ken"}, *b.Get())
-		stored := read(t, n, "app").Entries["password"]
+		stored := n.Read("app").Entries["password"]
 		assert.True(t, stored.Encrypted && stored.Secret)
-		assert.Equal(t, stored.Value, history(t, n)[0].Set["password"])
+		assert.Equal(t, stored.Value, n.History("app")[0].Set["password"])
 
 		blind, err := keyless.Config("app").Watch(t.Context())
 		require.NoError(t, err)
@@ -76,7 +76,7 @@ func TestAValueThatDoesNotDecryptLeavesTheLastGoodOnesUntilItsKeyIsAdded(t *test
 		n, keyFile := withKey(t, s)
 		b := testbed.Bind[credentials](n, "app")
 		n.Set("app", "password", "hunter2")
-		n.Set("app", "greeting", read(t, n, "app").Entries["password"].Value)
+		n.Set("app", "greeting", n.Read("app").Entries["password"].Value)
 		require.ErrorIs(t, b.Err(), rollcall.ErrRejected)
 		assert.ErrorContains(t, b.Err(), `key "greeting": cannot decrypt it: the encrypted text was made for another config or key`)
 		unset(t, n, "app", "greeting")
@@ -102,7 +102,7 @@ func TestAWriterThatKnewAConfigInPlainTextSendsNoSecretOnceItIsEncrypted(t *test
 			f.Forward()
 		})
 		force(t, writer, "password", "hunter2")
-		assert.True(t, read(t, writer, "app").Entries["password"].Encrypted)
+		assert.True(t, writer.Read("app").Entries["password"].Encrypted)
 
 		s.Do("FLUSHALL")
 		assert.ErrorContains(t, writer.Config("app").Set(t.Context(), "password", "hunter2"), "Redis has lost that")
@@ -125,6 +125,6 @@ func TestAWriteFailsIfTheRecipientsChangeMeanwhileAlsoWhenForced(t *testing.T) {
 		_, err := writer.Config("app").Apply(t.Context(), rollcall.Change{Set: map[string]string{"password": "hunter2"}, Secrets: []string{"password"}, Force: true})
 		require.ErrorIs(t, err, rollcall.ErrConflict)
 		assert.ErrorContains(t, err, "recipients changed")
-		assert.NotContains(t, read(t, n, "app").Entries, "password")
+		assert.NotContains(t, n.Read("app").Entries, "password")
 	})
 }

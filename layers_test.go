@@ -144,14 +144,14 @@ func TestASecretsKeyIsSecretInEveryLayer(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, eventsOnly)
 		bindOver[vault](t, n, "", "common")
-		assert.True(t, read(t, n, "common").Entries["dsn"].Secret)
+		assert.True(t, n.Read("common").Entries["dsn"].Secret)
 
 		b := bindOver[settings](t, n, "", "common")
 		require.NoError(t, errOf(n.Config("common").Apply(t.Context(), rollcall.Change{Secrets: []string{"limit"}})))
 		err := n.Config("app").Wait(t.Context(), force(t, n, "limit", "hunter2"))
 		require.ErrorIs(t, err, rollcall.ErrRejected)
 		assert.NotContains(t, fmt.Sprint(err, b.Err(), n.Log), "hunter2")
-		redistest.Until(t, "the binding's own config has the mark", func() bool { return read(t, n, "app").Entries["limit"].Secret })
+		redistest.Until(t, "the binding's own config has the mark", func() bool { return n.Read("app").Entries["limit"].Secret })
 	})
 }
 
@@ -162,7 +162,7 @@ func TestAMarkReachesOtherLayersWhileItsConfigIsRejected(t *testing.T) {
 		n.Set("common", "greeting", "hunter2")
 		require.ErrorIs(t, n.Config("app").Wait(t.Context(), force(t, n, "limit", "many")), rollcall.ErrRejected)
 		require.NoError(t, errOf(n.Config("app").Apply(t.Context(), rollcall.Change{Secrets: []string{"greeting"}})))
-		redistest.Until(t, "the shared config has the mark", func() bool { return read(t, n, "common").Entries["greeting"].Secret })
+		redistest.Until(t, "the shared config has the mark", func() bool { return n.Read("common").Entries["greeting"].Secret })
 	})
 }
 
@@ -226,7 +226,7 @@ func TestLayersStartFromTheStateDirAndAreWrittenBack(t *testing.T) {
 	n.Link.Restore()
 	operator := join(t, s, steady)
 	until(t, "both are back", func() bool {
-		return read(t, operator, "common").Entries["timeout"].Value == "5s" && read(t, operator, "app").Entries["limit"].Value == "20" &&
+		return operator.Read("common").Entries["timeout"].Value == "5s" && operator.Read("app").Entries["limit"].Value == "20" &&
 			len(status(t, operator, "common")) == 1
 	})
 	assert.ErrorIs(t, errOf(checked(t, operator.Config("app"), setting("limit", "-1"))), rollcall.ErrRejected)

@@ -87,7 +87,7 @@ func TestLayersAndChecksLastThroughAWipeAndARewindThatEndACanary(t *testing.T) {
 			refuses(t, common, setting("max", "40"), "min 50 is above max 40")
 			refuses(t, app, setting("min", "65"), "min 65 is above max 60")
 			until(t, "both are written back, and reported on", func() bool {
-				return read(t, operator, "common").Entries["max"].Value == "60" && read(t, operator, "app").Entries["min"].Value == "50" &&
+				return operator.Read("common").Entries["max"].Value == "60" && operator.Read("app").Entries["min"].Value == "50" &&
 					len(status(t, operator, "common")) == 1
 			})
 			assert.ErrorIs(t, errOf(k.Promote(t.Context())), rollcall.ErrConflict)
@@ -135,7 +135,7 @@ func TestAPromotionThatRedisLosesIsWrittenBack(t *testing.T) {
 		require.NoError(t, cfg.Wait(t.Context(), revision))
 		limits := limitsOf(t, b)
 		s.Do("FLUSHALL")
-		until(t, "it is back", func() bool { return read(t, operator, "app").Entries["limit"].Value == "20" })
+		until(t, "it is back", func() bool { return operator.Read("app").Entries["limit"].Value == "20" })
 		assert.Equal(t, []int{20}, limits())
 	})
 }
@@ -257,7 +257,7 @@ func TestAMarkedSecretStaysHiddenInAnOverrideACanaryAndAfterAWipe(t *testing.T) 
 	var said strings.Builder
 	provoke := func() {
 		until(t, "both report", func() bool {
-			return len(status(t, operator, "app")) == 2 && read(t, operator, "app").Entries["password"].Secret
+			return len(status(t, operator, "app")) == 2 && operator.Read("app").Entries["password"].Secret
 		})
 		verdicts, err := checked(t, cfg, setting("tries", "-1"))
 		require.ErrorContains(t, err, "cannot try [secret]")

@@ -47,7 +47,7 @@ func TestWaitNamesARefusalAndRollbackClearsIt(t *testing.T) {
 			assert.Equal(t, 20, b.Get().Limit)
 		}
 
-		require.NoError(t, cfg.Wait(t.Context(), rollBack(t, operator, 1)))
+		require.NoError(t, cfg.Wait(t.Context(), operator.RollBack("app", 1)))
 		for i, reported := range status(t, operator, "app") {
 			assert.NoError(t, fleet[i].Err())
 			assert.Equal(t, rollcall.BindingStatus{ID: reported.ID, Host: reported.Host, Process: reported.Process, Revision: 3}, reported)
@@ -294,8 +294,8 @@ func TestSecretsAreInNoLogErrorOrStatus(t *testing.T) {
 			say(cfg.Wait(t.Context(), force(t, n, bad[0], bad[1])))
 			say(b.Err())
 			fmt.Fprintln(&said, status(t, n, "app"), errOf(rollcall.Static[vault](map[string]string{bad[0]: bad[1]})))
-			assert.Equal(t, bad[1], read(t, n, "app").Entries[bad[0]].Value, "Read returns it")
-			rollBack(t, n, 0)
+			assert.Equal(t, bad[1], n.Read("app").Entries[bad[0]].Value, "Read returns it")
+			n.RollBack("app", 0)
 		}
 		say(errOf(rollcall.Static[struct {
 			PIN int `config:"pin,secret" default:"hunter2"`
@@ -309,7 +309,7 @@ func TestSecretsAreInNoLogErrorOrStatus(t *testing.T) {
 		say(cfg.Set(t.Context(), "pin", "hunter2"))
 		force(t, n, "pin", "hunter2")
 		say(careless.Err())
-		assert.True(t, read(t, n, "app").Entries["pin"].Secret)
+		assert.True(t, n.Read("app").Entries["pin"].Secret)
 
 		assert.NotContains(t, said.String()+n.Log.String(), "hunter2")
 		assert.Contains(t, n.Log.String(), "[secret]")

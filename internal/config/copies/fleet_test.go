@@ -124,7 +124,7 @@ func TestAFleetThatDiesWithItsRedisPutsItsSettingsBack(t *testing.T) {
 	link.Restore()
 
 	outdated.has("20 hello")
-	assert.Equal(t, map[string]string{"limit": "20", "unbound": "the last"}, values(read(t, operator)))
+	assert.Equal(t, map[string]string{"limit": "20", "unbound": "the last"}, testbed.Values(operator.Read("app")))
 	operator.Set("app", "limit", "21")
 	for _, h := range []*host{early, outdated, late} {
 		h.has("21 hello")

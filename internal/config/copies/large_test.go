@@ -83,7 +83,7 @@ func TestAValueThatChangesOnTheWayIsNeverMixed(t *testing.T) {
 		writer.Set("app", "greeting", first, "limit", "1")
 		testbed.Receive(t, halfway)
 		writer.Set("app", "greeting", second, "limit", "2")
-		read(t, writer) // which replaces the chunks
+		writer.Read("app") // which replaces the chunks
 		close(rewritten)
 		greetingBecomes(t, b, second)
 	})
@@ -162,7 +162,7 @@ func TestALargeConfigIsWrittenBack(t *testing.T) {
 		for _, lose := range []func(){rewind, func() { s.Do("FLUSHALL") }} {
 			lose()
 			refresh(t, nodes...)
-			assert.True(t, values(read(t, nodes[0]))["greeting"] == want)
+			assert.True(t, testbed.Values(nodes[0].Read("app"))["greeting"] == want)
 		}
 	})
 }
@@ -173,18 +173,18 @@ func TestRewritingAHugeConfigKeepsItsHistory(t *testing.T) {
 		a, b, c := large("a", 3*mebibyte), large("b", 3*mebibyte), large("c", 3*mebibyte)
 		n := join(t, s, eventsOnly)
 		n.Set("app", "changed", a, "same", a, "deleted", "x")
-		first := read(t, n)
+		first := n.Read("app")
 		change := rollcall.Change{Set: map[string]string{"changed": b, "same": a, "added": c}, Delete: []string{"deleted", "absent"}, Comment: "why"}
 		assert.EqualValues(t, 2, apply(t, n, change))
 		assert.EqualValues(t, 2, apply(t, n, change), "a repeat makes no revision")
 
-		last := history(t, n)[0]
+		last := n.History("app")[0]
 		assert.True(t, assert.ObjectsAreEqual(map[string]string{"changed": b, "added": c}, last.Set))
 		assert.True(t, assert.ObjectsAreEqual(map[string]string{"changed": a, "deleted": "x"}, last.Old))
 		assert.Equal(t, "why", last.Comment)
 		assert.Equal(t, []any{"3", fmt.Sprint(9 * mebibyte), "2"}, s.Do("HMGET", key("config:app"), "keys", "bytes", "deleted").Val())
-		rollBack(t, n, 1)
-		assert.True(t, assert.ObjectsAreEqual(values(first), values(read(t, n))))
+		n.RollBack("app", 1)
+		assert.True(t, assert.ObjectsAreEqual(testbed.Values(first), testbed.Values(n.Read("app"))))
 	})
 }
 
@@ -208,7 +208,7 @@ func TestAHugeWriteThatIsOvertakenLeavesNoTrace(t *testing.T) {
 				f.Forward()
 			})
 			n.Set("app", "a", large("huge", 3*mebibyte), "b", large("huge", 3*mebibyte))
-			revisions := history(t, n)
+			revisions := n.History("app")
 			assert.Len(t, revisions, 2+len(overtake.Set))
 			assert.Equal(t, revisions[1].Set, revisions[0].Old)
 		})

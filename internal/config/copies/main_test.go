@@ -73,37 +73,6 @@ func unset(t *testing.T, n *node, keys ...string) {
 	apply(t, n, rollcall.Change{Delete: keys})
 }
 
-func read(t *testing.T, n *node) rollcall.ConfigState {
-	t.Helper()
-	state, err := n.Config("app").Read(t.Context())
-	require.NoError(t, err)
-	return state
-}
-
-func values(state rollcall.ConfigState) map[string]string {
-	set := map[string]string{}
-	for key, entry := range state.Entries {
-		if entry.IsSet {
-			set[key] = entry.Value
-		}
-	}
-	return set
-}
-
-func history(t *testing.T, n *node) []rollcall.Revision {
-	t.Helper()
-	revisions, err := n.Config("app").History(t.Context())
-	require.NoError(t, err)
-	return revisions
-}
-
-func rollBack(t *testing.T, n *node, to int64) int64 {
-	t.Helper()
-	plan, err := n.Config("app").PlanRollback(t.Context(), to)
-	require.NoError(t, err)
-	return apply(t, n, plan)
-}
-
 func refresh(t *testing.T, nodes ...*node) {
 	t.Helper()
 	for _, n := range nodes {

@@ -31,8 +31,8 @@ func TestACrashOfRedisTurnsNoSettingBack(t *testing.T) {
 
 	s.Restart()
 	refresh(t, nodes...)
-	assert.Equal(t, map[string]string{"limit": "20", "greeting": "new"}, values(read(t, operator)))
-	assert.EqualValues(t, 3, read(t, operator).Revision, "one of them writes back")
+	assert.Equal(t, map[string]string{"limit": "20", "greeting": "new"}, testbed.Values(operator.Read("app")))
+	assert.EqualValues(t, 3, operator.Read("app").Revision, "one of them writes back")
 	operator.Set("app", "limit", "21")
 	for _, b := range fleet {
 		limitBecomes(t, b, 21)
@@ -55,15 +55,15 @@ func TestAWriteBackKeepsTheHistoryThatSurvived(t *testing.T) {
 		assert.Equal(t, settings{5, 2 * time.Second, "hello"}, *b.Get())
 
 		assert.EqualValues(t, 7, n.Set("app", "limit", "7"))
-		revisions := history(t, n)
+		revisions := n.History("app")
 		require.Len(t, revisions, 7)
 		assert.Equal(t, map[string]string{"limit": "2", "greeting": "old"}, revisions[2].Old)
 		_, err := n.Config("app").PlanRollback(t.Context(), 3)
 		require.ErrorIs(t, err, rollcall.ErrInvalid)
 		assert.ErrorContains(t, err, "were lost")
-		rollBack(t, n, 5)
-		assert.Equal(t, map[string]string{"limit": "5"}, values(read(t, n)))
-		rollBack(t, n, 2) // the way to go back on purpose
+		n.RollBack("app", 5)
+		assert.Equal(t, map[string]string{"limit": "5"}, testbed.Values(n.Read("app")))
+		n.RollBack("app", 2) // the way to go back on purpose
 		assert.Equal(t, settings{2, 2 * time.Second, "old"}, *b.Get())
 	})
 }
@@ -83,7 +83,7 @@ func TestAfterARewindTheLaterWriteToEachKeyWins(t *testing.T) {
 		n.Link.Restore()
 		refresh(t, n)
 		assert.Equal(t, settings{2, 2 * time.Second, "later"}, *b.Get())
-		assert.Equal(t, map[string]string{"limit": "2", "greeting": "later"}, values(read(t, operator)))
+		assert.Equal(t, map[string]string{"limit": "2", "greeting": "later"}, testbed.Values(operator.Read("app")))
 		assert.EqualValues(t, 4, b.Revision(), "above both sides")
 	})
 }
@@ -98,10 +98,10 @@ func TestSettingTheSameValueAgainBeatsAStraggler(t *testing.T) {
 		straggler.Link.Cut()
 		rewind()
 
-		before := read(t, operator)
+		before := operator.Read("app")
 		assert.EqualValues(t, 1, apply(t, operator, rollcall.Change{Set: map[string]string{"limit": "20"}, Delete: []string{"greeting"}}))
-		assert.Equal(t, before.Version, read(t, operator).Version, "no revision")
-		assert.Len(t, history(t, operator), 1)
+		assert.Equal(t, before.Version, operator.Read("app").Version, "no revision")
+		assert.Len(t, operator.History("app"), 1)
 		straggler.Link.Restore()
 		refresh(t, straggler)
 		assert.Equal(t, settings{20, 2 * time.Second, "hello"}, *b.Get())
@@ -158,7 +158,7 @@ func TestAFailoverThatDropsWritesLosesNoSetting(t *testing.T) {
 	n.Link.Reroute(replica.Addr, behind)
 	straggler.Link.Reroute(replica.Addr, behind)
 	refresh(t, n)
-	assert.Equal(t, map[string]string{"limit": "20", "greeting": "dropped"}, values(read(t, n)))
+	assert.Equal(t, map[string]string{"limit": "20", "greeting": "dropped"}, testbed.Values(n.Read("app")))
 	n.Set("app", "greeting", "on the slow clock")
 	straggler.Link.Restore()
 	refresh(t, straggler, n)
@@ -202,7 +202,7 @@ func TestAKeyWhoseDeletionMarkWasDroppedDoesNotReturn(t *testing.T) {
 	require.False(t, s.Admin.HExists(t.Context(), key("config:app"), "m:greeting").Val())
 	n.Link.Restore()
 	refresh(t, n)
-	assert.Equal(t, map[string]string{"limit": "20"}, values(read(t, operator)))
+	assert.Equal(t, map[string]string{"limit": "20"}, testbed.Values(operator.Read("app")))
 }
 
 func TestASecretMarkSurvivesARewind(t *testing.T) {
@@ -214,7 +214,7 @@ func TestASecretMarkSurvivesARewind(t *testing.T) {
 		apply(t, n, rollcall.Change{Secrets: []string{"greeting"}})
 		rewind()
 		refresh(t, n)
-		assert.True(t, read(t, n).Entries["greeting"].Secret)
+		assert.True(t, n.Read("app").Entries["greeting"].Secret)
 	})
 }
 
@@ -234,5 +234,5 @@ func TestValuesStayWhileRedisRefusesTheWriteBack(t *testing.T) {
 	until(t, "it is behind", func() bool { return n.Stats().Behind == 1 })
 	mend()
 	n.Logs("wrote it back")
-	assert.Equal(t, map[string]string{"limit": "20"}, values(read(t, n)))
+	assert.Equal(t, map[string]string{"limit": "20"}, testbed.Values(n.Read("app")))
 }

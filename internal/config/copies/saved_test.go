@@ -93,7 +93,7 @@ func TestAWatchStartsOnSavedValues(t *testing.T) {
 		n := start(t, s, dir)
 		watch(t, n)
 		n.Set("app", "a", "1")
-		want := read(t, n)
+		want := n.Read("app")
 		require.NoError(t, n.Close())
 		assert.Equal(t, want, testbed.Receive(t, watch(t, startCutOff(t, s, dir))))
 	})
@@ -123,7 +123,7 @@ func TestAProcessThatRejectsTheRevisionStartsOnSavedValues(t *testing.T) {
 		assert.Equal(t, 20, b.Get().Limit)
 		require.ErrorIs(t, b.Err(), rollcall.ErrRejected)
 		require.ErrorIs(t, n.Config("app").Wait(t.Context(), bad), rollcall.ErrRejected)
-		assert.Equal(t, map[string]string{"limit": "-1"}, values(read(t, n)), "nothing is written back")
+		assert.Equal(t, map[string]string{"limit": "-1"}, testbed.Values(n.Read("app")), "nothing is written back")
 	})
 }
 
@@ -142,7 +142,7 @@ func TestAStaleCopyOnlyServesThroughAnOutage(t *testing.T) {
 	assert.Equal(t, 20, b.Get().Limit)
 	n.Link.Restore()
 	limitBecomes(t, b, 10)
-	assert.Empty(t, values(read(t, n)))
+	assert.Empty(t, testbed.Values(n.Read("app")))
 }
 
 func TestASnapshotKeepsACopyFresh(t *testing.T) {
@@ -171,7 +171,7 @@ func TestAFreshCopyIsWrittenBack(t *testing.T) {
 			operator.Set("app", "greeting", time.Now().String())
 			n := start(t, s, dir)
 			assert.Equal(t, 20, bind(n).Get().Limit)
-			assert.Equal(t, "20", values(read(t, operator))["limit"])
+			assert.Equal(t, "20", testbed.Values(operator.Read("app"))["limit"])
 			require.NoError(t, n.Close())
 		}
 	})
@@ -195,7 +195,7 @@ func TestACopyOfAnotherRedisIsDropped(t *testing.T) {
 			assert.Equal(t, settings{10, 2 * time.Second, "production"}, *bind(n).Get())
 			assert.Equal(t, 1, n.Log.Count("another Redis"))
 			require.NoError(t, n.Close())
-			assert.Equal(t, map[string]string{"greeting": "production"}, values(read(t, operator)))
+			assert.Equal(t, map[string]string{"greeting": "production"}, testbed.Values(operator.Read("app")))
 			assert.Equal(t, "production", bind(startCutOff(t, production, dir)).Get().Greeting)
 		})
 	}

@@ -17,7 +17,7 @@ func bindWithSecretGreeting(t *testing.T, n *node) {
 	require.NoError(t, err)
 	_, err = rollcall.BindWith[settings](t.Context(), n.Config("own"), rollcall.BindOptions{Shared: []*rollcall.Config{n.Config("app")}})
 	require.NoError(t, err)
-	until(t, "the key is declared secret", func() bool { return read(t, n).Entries["greeting"].Secret })
+	until(t, "the key is declared secret", func() bool { return n.Read("app").Entries["greeting"].Secret })
 }
 
 func TestWatchTakesAKeyForSecretThatIsOnlyDeclaredSo(t *testing.T) {

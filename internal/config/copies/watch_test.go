@@ -30,12 +30,12 @@ func TestWatchSendsEachChangeAndCreatesNothing(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		writer, n := join(t, s, eventsOnly), join(t, s, eventsOnly)
 		states := watch(t, n)
-		assert.Equal(t, read(t, n), testbed.Receive(t, states))
+		assert.Equal(t, n.Read("app"), testbed.Receive(t, states))
 		assert.NotContains(t, s.Keys(), key("config:app"))
 		assert.Empty(t, configs(t, n))
 
 		writer.Set("app", "a", "1", "b", "")
-		assert.Equal(t, read(t, n), testbed.Receive(t, states))
+		assert.Equal(t, n.Read("app"), testbed.Receive(t, states))
 		unset(t, writer, "a")
 		assert.Equal(t, map[string]rollcall.Entry{"b": {IsSet: true, Revision: 1}}, testbed.Receive(t, states).Entries)
 		apply(t, writer, rollcall.Change{Secrets: []string{"b"}})
@@ -54,7 +54,7 @@ func TestASlowWatcherGetsTheLatest(t *testing.T) {
 		for i := range 5 {
 			n.Set("app", "a", fmt.Sprint(i))
 		}
-		assert.Equal(t, map[string]string{"a": "4"}, values(testbed.Receive(t, states)))
+		assert.Equal(t, map[string]string{"a": "4"}, testbed.Values(testbed.Receive(t, states)))
 	})
 }
 
@@ -89,8 +89,8 @@ func TestAWatcherWritesBack(t *testing.T) {
 		testbed.Receive(t, states)
 		s.Do("FLUSHALL")
 		refresh(t, n)
-		assert.Equal(t, map[string]string{"a": "1"}, values(read(t, n)))
-		assert.Equal(t, read(t, n), testbed.Receive(t, states), "with the version that a write now needs")
+		assert.Equal(t, map[string]string{"a": "1"}, testbed.Values(n.Read("app")))
+		assert.Equal(t, n.Read("app"), testbed.Receive(t, states), "with the version that a write now needs")
 	})
 }
 
@@ -101,22 +101,22 @@ func TestDeleteRemovesAConfigThatIsNotBound(t *testing.T) {
 		require.NoError(t, cfg.Delete(t.Context(), ""), "there is none")
 		b := bind(n)
 		n.Set("app", "limit", "19")
-		outdated := read(t, n).Version
+		outdated := n.Read("app").Version
 		n.Set("app", "limit", "20")
 		require.ErrorIs(t, cfg.Delete(t.Context(), ""), rollcall.ErrConflict)
 		require.NoError(t, b.Close())
 		require.ErrorIs(t, cfg.Delete(t.Context(), outdated), rollcall.ErrConflict)
-		assert.Len(t, history(t, n), 2)
+		assert.Len(t, n.History("app"), 2)
 
 		states := watch(t, n)
-		require.NoError(t, cfg.Delete(t.Context(), read(t, n).Version))
+		require.NoError(t, cfg.Delete(t.Context(), n.Read("app").Version))
 		assert.Empty(t, testbed.Receive(t, states).Entries)
-		assert.Empty(t, read(t, n).Entries)
-		assert.Empty(t, history(t, n))
+		assert.Empty(t, n.Read("app").Entries)
+		assert.Empty(t, n.History("app"))
 		assert.Empty(t, configs(t, n))
 
 		n.Set("app", "undeclared", "1")
-		assert.Len(t, history(t, n), 1)
+		assert.Len(t, n.History("app"), 1)
 		assert.Equal(t, []string{"app"}, configs(t, n))
 	})
 }
@@ -134,8 +134,8 @@ func TestADeletedConfigStaysDeleted(t *testing.T) {
 		for _, lose := range []func(){func() {}, rewind, func() { s.Do("FLUSHALL") }} {
 			lose()
 			refresh(t, straggler, operator)
-			assert.Empty(t, read(t, operator).Entries)
-			assert.Empty(t, history(t, operator))
+			assert.Empty(t, operator.Read("app").Entries)
+			assert.Empty(t, operator.History("app"))
 			assert.Empty(t, configs(t, operator))
 		}
 	})

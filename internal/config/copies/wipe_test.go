@@ -23,8 +23,8 @@ func TestRunningClientsWriteBackALostConfig(t *testing.T) {
 
 		s.Do("FLUSHALL")
 		n.Logs("wrote it back")
-		state := read(t, operator)
-		assert.Equal(t, map[string]string{"limit": "20", "unbound": "kept"}, values(state))
+		state := operator.Read("app")
+		assert.Equal(t, map[string]string{"limit": "20", "unbound": "kept"}, testbed.Values(state))
 		assert.EqualValues(t, 2, state.Revision)
 		assert.EqualValues(t, 3, operator.Set("app", "limit", "21"))
 		limitBecomes(t, b, 21)
@@ -57,7 +57,7 @@ func TestAWriteBackKeepsWhatAnOperatorWroteInBetween(t *testing.T) {
 		for _, b := range fleet {
 			until(t, "all agree", func() bool { return *b.Get() == want })
 		}
-		assert.Greater(t, read(t, operator).Revision, int64(2))
+		assert.Greater(t, operator.Read("app").Revision, int64(2))
 	})
 }
 
@@ -76,7 +76,7 @@ func TestAWriteBackRepeatsADeletionThatAnotherClientMissed(t *testing.T) {
 		early.Logs("wrote it back")
 		late.Link.Restore()
 		until(t, "the key is deleted again", func() bool { return b.Get().Greeting != "old" })
-		assert.Equal(t, map[string]string{"limit": "20"}, values(read(t, early)))
+		assert.Equal(t, map[string]string{"limit": "20"}, testbed.Values(early.Read("app")))
 	})
 }
 
@@ -93,8 +93,8 @@ func TestWhatWasWrittenBeforeAWriteBackCanBeRolledBack(t *testing.T) {
 		n.Link.Restore()
 		until(t, "it is rejected", func() bool { return b.Err() != nil })
 
-		require.NoError(t, operator.Config("app").Wait(t.Context(), rollBack(t, operator, 2)))
-		assert.Equal(t, map[string]string{"limit": "20", "timeout": "1s"}, values(read(t, operator)))
+		require.NoError(t, operator.Config("app").Wait(t.Context(), operator.RollBack("app", 2)))
+		assert.Equal(t, map[string]string{"limit": "20", "timeout": "1s"}, testbed.Values(operator.Read("app")))
 	})
 }
 
@@ -144,6 +144,6 @@ func TestAWriteBackHasFewArgumentsWhateverTheSize(t *testing.T) {
 		})
 		s.Do("FLUSHALL")
 		n.Logs("wrote it back")
-		assert.Equal(t, want, values(read(t, n)))
+		assert.Equal(t, want, testbed.Values(n.Read("app")))
 	})
 }
