@@ -61,46 +61,35 @@ func (c *Config) canaryOf(k *store.Canary, change *model.Change) *Canary {
 // an empty target, or one that matches no running binding.
 func (c *Config) StartCanary(ctx context.Context, change Change, target Target) (*Canary, error) {
 	k, tried := &store.Canary{Target: target.stored()}, model.Change(change).Clone()
-	err := c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
-		if c.name == RoutesConfig {
-			return receipt, errs.New(ErrInvalid, "routes take no canary; to try a build on a share of calls, set its service's split")
-		}
-		if len(tried.Keys()) == 0 {
-			return receipt, errs.New(ErrInvalid, "the canary's change sets and deletes no key")
-		}
-		if _, names := tried.Set[reserved.Recipients]; names {
-			return receipt, errs.New(ErrInvalid, "key %q takes no canary; set it with rollcall config encrypt", reserved.Recipients)
-		}
-		fleet, err := c.c.store.ReadFleet(ctx, c.name)
-		if err != nil {
-			return receipt, err
-		}
-		if k.Chosen, err = rollout.Choose(fleet, k.Target, nil); err != nil {
-			return receipt, errs.Invalid(err)
-		}
-		err = c.send(ctx, tried, func(stored model.Change, basis store.Basis) (err error) {
+	if err := cmp.Or(c.check(), c.checkCanary(tried)); err != nil {
+		return nil, c.wrap(err)
+	}
+	fleet, err := c.c.store.ReadFleet(ctx, c.name)
+	if err == nil {
+		k.Chosen, err = rollout.Choose(fleet, k.Target, nil)
+	}
+	if err == nil {
+		err = c.writeChange(ctx, tried, func(stored model.Change, basis store.Basis) (store.Receipt, error) {
 			tried = stored
-			receipt, err = c.c.store.StartCanary(ctx, c.name, stored, basis, k)
-			return err
+			return c.c.store.StartCanary(ctx, c.name, stored, basis, k)
 		})
-		return receipt, err
-	})
+	}
 	if err != nil {
-		return nil, err
+		return nil, c.wrap(err)
 	}
 	tried.IfVersion = ""
 	return c.canaryOf(k, &tried), nil
 }
 
-// changeCanary makes a write, and returns when this client's own bindings have seen it.
-func (c *Config) changeCanary(ctx context.Context, do func() (store.Receipt, error)) error {
-	if err := c.check(); err != nil {
-		return c.wrap(err)
+func (c *Config) checkCanary(change model.Change) error {
+	switch _, setsRecipients := change.Set[reserved.Recipients]; {
+	case c.name == RoutesConfig:
+		return errs.New(ErrInvalid, "routes take no canary; to try a build on a share of calls, set its service's split")
+	case len(change.Keys()) == 0:
+		return errs.New(ErrInvalid, "the canary's change sets and deletes no key")
+	case setsRecipients:
+		return errs.New(ErrInvalid, "key %q takes no canary; set it with rollcall config encrypt", reserved.Recipients)
 	}
-	if err := c.c.hub.Write(ctx, c.feed(), do); err != nil {
-		return c.wrap(err)
-	}
-	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return nil
 }
 
@@ -122,65 +111,59 @@ func (c *Config) Canary(ctx context.Context) (*Canary, error) {
 	return c.canaryOf(k, change.Change), nil
 }
 
-// check returns why no method may start, in the error's final form.
-func (k *Canary) check() error {
+// do runs a method's work on the canary's config, if it may start, and gives its error the final form.
+func (k *Canary) do(work func(*Config) error) error {
 	if k == nil || k.config == nil {
 		return errs.Wrap(errs.New(ErrInvalid, "it is not one that Config.StartCanary or Config.Canary has returned"), "canary")
 	}
-	return k.config.wrap(k.config.check())
+	if err := k.config.check(); err != nil {
+		return k.config.wrap(err)
+	}
+	return k.config.wrap(work(k.config))
 }
 
 // Wait returns nil when every running target has the canary in effect, with its
 // observers finished, and no other running binding has. The error wraps [ErrRejected]
 // if a target rejects it or stops reporting, or if no target is left.
 func (k *Canary) Wait(ctx context.Context) error {
-	if err := k.check(); err != nil {
-		return err
-	}
-	return k.config.wrap(k.config.driver().AwaitCanary(ctx, k.id))
+	return k.do(func(c *Config) error { return c.driver().AwaitCanary(ctx, k.id) })
 }
 
 // Lapsed returns the last reports of the targets that got the canary and then stopped
 // reporting without closing. They may have crashed, and [Canary.Promote] passes over them.
 // Such a report is kept for at least a minute after it has lapsed, and may then be dropped.
-func (k *Canary) Lapsed(ctx context.Context) ([]BindingStatus, error) {
-	if err := k.check(); err != nil {
-		return nil, err
-	}
-	now, fleet, err := k.config.driver().ReadCanary(ctx, k.id)
-	if err != nil {
-		return nil, k.config.wrap(err)
-	}
-	var lapsed []BindingStatus
-	for _, s := range fleet.Statuses {
-		if s.Canary == k.id && !s.Closed && !s.Running(fleet.Now) && rollout.TargetsBinding(now, s) {
-			lapsed = append(lapsed, statusOf(s))
+func (k *Canary) Lapsed(ctx context.Context) (lapsed []BindingStatus, err error) {
+	err = k.do(func(c *Config) error {
+		now, fleet, err := c.driver().ReadCanary(ctx, k.id)
+		if err != nil {
+			return err
 		}
-	}
-	return lapsed, nil
+		for _, s := range fleet.Statuses {
+			if s.Canary == k.id && !s.Closed && !s.Running(fleet.Now) && rollout.TargetsBinding(now, s) {
+				lapsed = append(lapsed, statusOf(s))
+			}
+		}
+		return nil
+	})
+	return lapsed, err
 }
 
 // Retarget gives the canary another target. Widening keeps the processes that have
 // it, and those that are no longer targets return to the stable values.
 func (k *Canary) Retarget(ctx context.Context, target Target) error {
-	if err := k.check(); err != nil {
-		return err
-	}
-	c := k.config
-	return c.changeCanary(ctx, func() (store.Receipt, error) {
+	return k.do(func(c *Config) error {
 		for {
 			now, fleet, err := c.driver().ReadCanary(ctx, k.id)
 			if err != nil {
-				return store.Receipt{}, err
+				return err
 			}
-			chosen, err := rollout.Choose(fleet, target.stored(), now)
-			if err != nil {
-				return store.Receipt{}, errs.Invalid(err)
+			if now.Chosen, err = rollout.Choose(fleet, target.stored(), now); err != nil {
+				return err
 			}
-			now.Target, now.Chosen = target.stored(), chosen
-			receipt, err := c.c.store.Retarget(ctx, c.name, now)
+			now.Target = target.stored()
+			err = c.write(ctx, func() (store.Receipt, error) { return c.c.store.Retarget(ctx, c.name, now) })
 			if anotherCameFirst := errors.Is(err, store.ErrConflict); !anotherCameFirst {
-				return receipt, err
+				return err
 			}
 		}
 	})
@@ -192,20 +175,15 @@ func (k *Canary) Retarget(ctx context.Context, target Target) error {
 // The error wraps [ErrRejected] if a target rejects the canary or none has it in effect,
 // going by their reports on the current revision, for which it waits up to 5 seconds.
 func (k *Canary) Promote(ctx context.Context) (revision int64, err error) {
-	if err := k.check(); err != nil {
-		return 0, err
-	}
-	c, change := k.config, *k.change
-	change.Author = promotedBy(change.Author, audit.Author(ctx))
-	err = c.changeCanary(ctx, func() (receipt store.Receipt, err error) {
-		err = c.driver().Promote(ctx, k.id, func(now *store.Canary, tag string) error {
-			change.IfVersion = tag
-			return c.send(ctx, change, func(stored model.Change, basis store.Basis) (err error) {
+	err = k.do(func(c *Config) error {
+		return c.driver().Promote(ctx, k.id, func(now *store.Canary, tag string) error {
+			change := *k.change
+			change.IfVersion, change.Author = tag, promotedBy(change.Author, audit.Author(ctx))
+			return c.writeChange(ctx, change, func(stored model.Change, basis store.Basis) (receipt store.Receipt, err error) {
 				revision, receipt, err = c.c.store.Promote(ctx, c.name, stored, basis, now)
-				return err
+				return receipt, err
 			})
 		})
-		return receipt, err
 	})
 	return revision, err
 }
@@ -220,9 +198,7 @@ func promotedBy(starter, promoter string) string {
 
 // Abort ends the canary, and its targets return to the stable values.
 func (k *Canary) Abort(ctx context.Context) error {
-	if err := k.check(); err != nil {
-		return err
-	}
-	c := k.config
-	return c.changeCanary(ctx, func() (store.Receipt, error) { return c.c.store.EndCanary(ctx, c.name, k.id) })
+	return k.do(func(c *Config) error {
+		return c.write(ctx, func() (store.Receipt, error) { return c.c.store.EndCanary(ctx, c.name, k.id) })
+	})
 }

@@ -56,18 +56,30 @@ func (c *Config) Set(ctx context.Context, key, value string) error {
 // In a config that is encrypted, Apply encrypts each secret, so setting one always makes
 // a revision. A value that is encrypted already must be for the config's recipients.
 func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err error) {
-	err = c.c.hub.Write(ctx, c.feed(), func() (receipt store.Receipt, err error) {
-		err = c.send(ctx, model.Change(change), func(stored model.Change, basis store.Basis) (err error) {
-			revision, receipt, err = c.c.store.Apply(ctx, c.name, stored, basis)
-			return err
-		})
+	err = c.writeChange(ctx, model.Change(change), func(stored model.Change, basis store.Basis) (receipt store.Receipt, err error) {
+		revision, receipt, err = c.c.store.Apply(ctx, c.name, stored, basis)
 		return receipt, err
 	})
 	if err != nil {
 		return 0, c.wrap(err)
 	}
-	_ = c.c.bindings.Settle(ctx, c.name) // the write has been made
 	return revision, nil
+}
+
+// write makes a call of the store, and returns when this client's own bindings have acted on its result.
+func (c *Config) write(ctx context.Context, call func() (store.Receipt, error)) error {
+	err := c.c.hub.Write(ctx, c.feed(), call)
+	if err == nil {
+		_ = c.c.bindings.Settle(ctx, c.name) // if ctx ends first, the write has still been made
+	}
+	return err
+}
+
+// writeChange is write for a call that takes a change, as send gives it.
+func (c *Config) writeChange(ctx context.Context, change model.Change, call func(model.Change, store.Basis) (store.Receipt, error)) error {
+	return c.send(ctx, change, func(stored model.Change, basis store.Basis) error {
+		return c.write(ctx, func() (store.Receipt, error) { return call(stored, basis) })
+	})
 }
 
 // send checks change, encrypts its secrets if the config asks for that, and gives the

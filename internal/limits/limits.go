@@ -79,6 +79,18 @@ func CheckLabels(labels map[string]string) error {
 	return nil
 }
 
+// CheckInvalidation reports why keys cannot be dropped from cache in one message.
+func CheckInvalidation(cache string, keys []string) error {
+	bytes := 0
+	for _, key := range keys {
+		bytes += max(len(key), 1)
+	}
+	if bytes > InvalidationBytes {
+		return fmt.Errorf("the keys have %d bytes; the limit is 1 MiB, so use InvalidateAll", bytes)
+	}
+	return CheckName("cache", cache)
+}
+
 // CheckWeight reports why weight is out of range.
 func CheckWeight(weight int) error {
 	if weight < 1 || weight > MaxWeight {

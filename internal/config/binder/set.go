@@ -43,7 +43,7 @@ type Set struct {
 	// endedCanaries keeps the process from taking a canary again if Redis goes back to before its end.
 	endedCanaries recentIDs
 
-	mu       sync.Mutex // taken after a Binding's
+	mu       sync.Mutex
 	bindings []*Binding
 }
 

@@ -57,7 +57,7 @@ func (keys Keys) check(change model.Change, config *model.Config) error {
 			return err
 		}
 		if encryption.IsEncrypted(change.Set[key]) {
-			continue // only a process with the private key can judge it
+			continue // only a process with the private key can parse it
 		}
 		for _, typeName := range keys[key].types {
 			if err := fields.Check(typeName, change.Set[key], config.IsSecret(key)); err != nil {

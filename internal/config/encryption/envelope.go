@@ -122,7 +122,7 @@ func (e envelope) open(index int, private hpke.PrivateKey, config, key string) (
 	return string(plain), nil
 }
 
-// errOtherRecipients marks a text that is sound, as far as can be told without a private key.
+// errOtherRecipients is the fault of a text that is otherwise sound, as far as can be told without a private key.
 var errOtherRecipients = errors.New("it is encrypted to other recipients")
 
 // Check returns why an encrypted text is not one that r would have made.

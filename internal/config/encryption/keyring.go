@@ -17,7 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
-// ErrNoKey marks a failure that a private key, added to the file, would mend.
+// ErrNoKey is the kind of a failure that a private key, added to the file, would mend.
 var ErrNoKey = errors.New("no private key")
 
 // A Keyring is the private keys of a file. It reads the file whenever it lacks a key,

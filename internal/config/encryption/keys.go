@@ -45,7 +45,7 @@ func GenerateKey() (private, public string, err error) {
 	return fmt.Sprintf("%s%s:%x", privatePrefix, fingerprintOf(key.PublicKey()), secret), formatPublic(key.PublicKey()), err
 }
 
-// splitKey reads "FINGERPRINT:HEX". Of a damaged text it returns what no key matches.
+// splitKey reads "FINGERPRINT:HEX". If the digits are damaged it returns no bytes, which no parser takes.
 func splitKey(text string) (fingerprint string, key []byte) {
 	fingerprint, digits, _ := strings.Cut(text, ":")
 	key, err := hex.DecodeString(digits)
@@ -55,7 +55,7 @@ func splitKey(text string) (fingerprint string, key []byte) {
 	return fingerprint, key
 }
 
-// The errors of both parsers read on from a name for the text, and never quote it.
+// The errors of both parsers never quote the text. They have no subject, since the caller adds one: "line 3 of FILE is ...".
 var errDamagedKey = errors.New("is cut short or has a wrong character; copy it again")
 
 func parsePublic(text string) (hpke.PublicKey, error) {

@@ -33,7 +33,7 @@ func documentParser(t reflect.Type, opener byte) parser {
 
 var objectOrObjects = regexp.MustCompile(`^(\{|\[\s*(\{|null\b))`)
 
-// orDocument lets a struct that is read from plain text be given field by field too.
+// orDocument lets a struct that is read from plain text, such as a URL, also be given as a JSON object.
 func orDocument(t reflect.Type, plain parser) parser {
 	document := documentParser(t, 0)
 	return func(text string) (reflect.Value, error) {
@@ -82,7 +82,7 @@ func decodeJSON(text string, into reflect.Value) error {
 		return nil
 	}
 
-	// Only a document that encoding/json refuses pays for a second look.
+	// The cause may be a duration such as "5s", or a time with spaces. Rewrite those, and try again.
 	edits := inspect(into.Type(), text).edits
 	if len(edits) > 0 {
 		edited, bad := applyEdits(text, edits)

@@ -8,20 +8,21 @@ import (
 	"time"
 )
 
-// An inspection goes through valid JSON beside the type that it is decoded into.
+// An inspection goes through valid JSON beside the type that it is decoded into. It finds
+// the durations and times that encoding/json cannot read, and what is probably not meant.
 // It scans the text itself, as json.Decoder's tokens would take several times as
 // long as decoding a large table does.
 type inspection struct {
 	text    string
 	at      int
-	structs map[reflect.Type]*jsonStruct
+	structs map[reflect.Type]jsonStruct
 
 	edits  []edit  // in the order of the text
 	doubts []doubt // the same
 }
 
 func inspect(t reflect.Type, text string) *inspection {
-	in := &inspection{text: text, structs: map[reflect.Type]*jsonStruct{}}
+	in := &inspection{text: text, structs: map[reflect.Type]jsonStruct{}}
 	in.value(t, false)
 	return in
 }
@@ -62,8 +63,9 @@ func (in *inspection) duration(start int, typed string, quoted bool) {
 	in.edits = append(in.edits, durationEdit(start, in.at, typed, quoted))
 }
 
-// nanoseconds reports whether typed is a number of them. A program that writes a
-// duration nearly always gives whole milliseconds, and a person who forgot the unit does not.
+// nanoseconds reports whether typed is a plain number, which encoding/json reads as nanoseconds.
+// Unless that comes to whole milliseconds, as a program's output nearly always does, it is
+// taken for the slip of a person who forgot the unit.
 func (in *inspection) nanoseconds(start int, typed string) bool {
 	n, err := strconv.ParseInt(typed, 10, 64)
 	if err == nil && time.Duration(n)%time.Millisecond != 0 {
@@ -92,8 +94,8 @@ func (in *inspection) object(t reflect.Type) {
 		member := jsonField{name: name, goType: opaque}
 		switch {
 		case known != nil:
-			if field, found := known.find(name); found {
-				member = field
+			if i := known.index(name); i >= 0 {
+				member = known[i]
 			} else {
 				in.doubts = append(in.doubts, doubt{subject{unknownField, name, t}, start})
 			}
@@ -113,7 +115,7 @@ func (in *inspection) object(t reflect.Type) {
 }
 
 // structOf returns nil unless encoding/json fills t field by field.
-func (in *inspection) structOf(t reflect.Type) *jsonStruct {
+func (in *inspection) structOf(t reflect.Type) jsonStruct {
 	known, cached := in.structs[t]
 	if !cached {
 		if t.Kind() == reflect.Struct && !decodesItself(t) {

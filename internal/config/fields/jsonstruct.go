@@ -7,12 +7,9 @@ import (
 	"strings"
 )
 
-// A jsonStruct is the fields of a struct as encoding/json sees them, which that
-// package does not tell.
-type jsonStruct struct {
-	fields []jsonField // in the order of the struct
-	byName map[string]jsonField
-}
+// A jsonStruct is the fields of a struct as encoding/json sees them. That
+// package does not export them, so its rules are repeated here.
+type jsonStruct []jsonField
 
 type jsonField struct {
 	name   string
@@ -22,12 +19,11 @@ type jsonField struct {
 	depth  int  // of embedding
 }
 
-func newJSONStruct(t reflect.Type) *jsonStruct {
-	s := &jsonStruct{byName: map[string]jsonField{}}
-	all := jsonFields(t, nil)
+func newJSONStruct(t reflect.Type) jsonStruct {
+	s, all := jsonStruct{}, jsonFields(t, nil)
 	for i, field := range all {
 		if !isHidden(all, i) {
-			s.fields, s.byName[field.name] = append(s.fields, field), field
+			s = append(s, field)
 		}
 	}
 	return s
@@ -72,21 +68,17 @@ func isHidden(all []jsonField, i int) bool {
 	return false
 }
 
-// find prefers the exact name to one in another case.
-func (s *jsonStruct) find(name string) (jsonField, bool) {
-	if field, found := s.byName[name]; found {
-		return field, true
+// index returns the field of that name or else, as encoding/json does, one that differs
+// only in case. It is -1 if there is neither.
+func (s jsonStruct) index(name string) int {
+	if i := slices.IndexFunc(s, func(f jsonField) bool { return f.name == name }); i >= 0 {
+		return i
 	}
-	for _, field := range s.fields {
-		if strings.EqualFold(field.name, name) {
-			return field, true
-		}
-	}
-	return jsonField{}, false
+	return slices.IndexFunc(s, func(f jsonField) bool { return strings.EqualFold(f.name, name) })
 }
 
-func (s *jsonStruct) names() (names []string) {
-	for _, field := range s.fields {
+func (s jsonStruct) names() (names []string) {
+	for _, field := range s {
 		names = append(names, field.name)
 	}
 	return names

@@ -52,7 +52,7 @@ func verbatimParser(t reflect.Type) parser {
 	}
 }
 
-// trimmedParser puts the quoted text before set's error, which reads on from there.
+// trimmedParser starts an error with the quoted text, so set's errors have no subject: "is not a bool".
 func trimmedParser(t reflect.Type, set func(reflect.Value, string) error) parser {
 	return func(text string) (reflect.Value, error) {
 		value := reflect.New(t).Elem()
@@ -144,7 +144,7 @@ func setDuration(v reflect.Value, text string) error {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	// A capital M alone may mean months.
+	// Units may be in capitals, but for an M that is not part of MS, since that may mean months.
 	lower := strings.ToLower(text)
 	if strings.Count(text, "M") > strings.Count(text, "MS") {
 		lower = text

@@ -35,7 +35,7 @@ func Redact(message string, secrets []string) string {
 			}
 		}
 	}
-	// A Replacer prefers earlier pairs, and a part must not split the whole.
+	// Longest first, since a Replacer prefers earlier pairs. If a part were replaced first, the rest of the secret would stay.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs, words []string
 	for _, quoted := range quotation.FindAllString(message, -1) {

@@ -1,11 +1,10 @@
 package rollout
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/errs"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -32,14 +31,14 @@ func hasLabels(labels, wanted map[string]string) bool {
 }
 
 // Choose returns the processes that target picks by name, which is none if it
-// takes all that have its labels. earlier is the canary that is being retargeted,
-// or nil; its targets come first, and all of them stay if target widens it.
+// takes all that have its labels. earlier is the canary that is being retargeted, or
+// nil. Its processes are picked before others, and all of them if the share has grown.
 func Choose(fleet store.Fleet, target store.Target, earlier *store.Canary) (map[string]bool, error) {
 	switch {
 	case target.Percent < 0 || target.Percent > 100:
-		return nil, fmt.Errorf("the target's Percent is %d; it must be from 0 to 100", target.Percent)
+		return nil, errs.New(errs.ErrInvalid, "the target's Percent is %d; it must be from 0 to 100", target.Percent)
 	case target.Percent == 0 && len(target.Labels) == 0:
-		return nil, errors.New("the target is empty; give it labels or a percentage")
+		return nil, errs.New(errs.ErrInvalid, "the target is empty; give it labels or a percentage")
 	}
 	wasTarget := map[string]bool{} // of each process that matches
 	for _, s := range fleet.Statuses {
@@ -48,7 +47,7 @@ func Choose(fleet store.Fleet, target store.Target, earlier *store.Canary) (map[
 		}
 	}
 	if len(wasTarget) == 0 {
-		return nil, errors.New("the target matches no running process that binds the config and can take a canary")
+		return nil, errs.New(errs.ErrInvalid, "the target matches no running process that binds the config and can take a canary")
 	}
 	if takesAll(target) {
 		return nil, nil
@@ -57,7 +56,7 @@ func Choose(fleet store.Fleet, target store.Target, earlier *store.Canary) (map[
 	widens := earlier != nil && !takesAll(earlier.Target) && target.Percent >= earlier.Target.Percent
 	count := (len(wasTarget)*target.Percent + 99) / 100
 	chosen := map[string]bool{}
-	processes := slices.Sorted(maps.Keys(wasTarget)) // their IDs are random
+	processes := slices.Sorted(maps.Keys(wasTarget)) // a random order, since their IDs are random
 	for _, process := range processes {
 		if wasTarget[process] && (widens || len(chosen) < count) {
 			chosen[process] = true

@@ -19,7 +19,7 @@ import (
 // stragglerTimeout is how long a Wait, once it has a refusal, waits for more reasons.
 const stragglerTimeout = time.Second
 
-// longestGap is the most time between two readings while Redis is there.
+// longestGap is the most time between two readings. A longer one means that Redis was away.
 const longestGap = time.Second
 
 // A Wait follows the bindings' answers to a revision or a canary, over readings
@@ -28,13 +28,13 @@ type Wait struct {
 	subject string // in errors
 	ttl     time.Duration
 
-	pending  map[string]store.Status // by ID, as last seen
-	refusals map[string]string       // by ID
-	leaving  map[string]store.Status // by ID, at the last reading
-	taken    int                     // at the last reading
+	pending  map[string]store.Status // by ID, the bindings that must answer and have not
+	refusals map[string]string       // by ID, their lines in the error
+	leaving  map[string]store.Status // by ID, the former targets that still had the canary at the last reading
+	taken    int                     // how many had the subject in effect then
 
-	// absent are the bindings that had lapsed before they were first seen. They
-	// have crashed, or Redis has only just come back; time alone tells which.
+	// absent are the bindings whose statuses had lapsed before the Wait first saw them. Either
+	// they crashed earlier, or Redis has only just come back, and then they will report soon.
 	absent map[string]store.Status
 	gone   map[string]bool // those of them that did not return in time
 
@@ -54,11 +54,11 @@ func NewWait(subject string, ttl time.Duration) *Wait {
 
 // An answer is what one status says of the subject.
 type answer struct {
-	unconcerned bool
+	unconcerned bool // the subject is not meant for it
 	leaving     bool // it still has a canary that is no longer meant for it; its silence is no refusal
 	taken       bool
 	refusal     string
-	expected    bool // its silence is a refusal, even if it was never seen running
+	expected    bool // it is a known target of the canary, so its silence is a refusal even if it was never seen running
 }
 
 // Revision takes in a reading, and reports whether a revision's outcome is known.
@@ -103,7 +103,7 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 	if w.read.IsZero() {
 		w.began = now
 	} else if now.Sub(w.read) > longestGap {
-		w.began, w.patience = now, now.Add(w.ttl) // Redis was away, perhaps for the bindings too
+		w.began, w.patience = now, now.Add(w.ttl) // Redis was away, so the bindings need time to report again
 	}
 	w.read, w.taken, w.leaving = now, 0, map[string]store.Status{}
 
@@ -115,7 +115,7 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 		switch a := ask(s); {
 		case a.leaving && s.Running(now):
 			w.leaving[s.ID] = s
-		case a.unconcerned, neverSeenRunning && s.Closed, neverSeenRunning && a.taken && !a.expected:
+		case a.unconcerned, neverSeenRunning && s.Closed, neverSeenRunning && a.taken && !a.expected: // nothing to wait for
 		case neverSeenRunning && w.mayReturn(s):
 			w.absent[s.ID] = s
 		case neverSeenRunning && !a.expected:
