@@ -37,6 +37,9 @@ func (p *Pool) newCluster(m *health.Monitor[*Endpoint], r routing, endpoints []*
 	}
 	c := &cluster{endpoints: endpoints, monitor: m, Lists: m.Review(endpoints)}
 	c.pick, c.buildErr = p.build(r, c.Serving)
+	if c.Diverting { // a suspicion is no reason to call a build that has been withdrawn
+		c.WithTrials = slices.DeleteFunc(c.WithTrials, r.atZero(c.Serving))
+	}
 	if c.WithTrials != nil {
 		c.trial, _ = p.build(r, c.WithTrials) // after a panic it picks none
 	}

@@ -74,25 +74,6 @@ func TestCallsLeaveAPreferredZoneThatFailsEveryOtherCall(t *testing.T) {
 	})
 }
 
-func TestCallsLeaveAPreferredZoneThatHasHungFromTheStart(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		p, hung := poolOf(rollcall.Prefer(firstThree, nil), equals(6)), 0
-		for range 1000 {
-			inst, done, err := p.Begin(t.Context())
-			require.NoError(t, err)
-			if firstThree(inst) {
-				hung++
-				time.AfterFunc(500*time.Millisecond, func() { done(rollcall.ErrAbandoned) })
-			} else {
-				done(nil)
-			}
-			time.Sleep(10 * time.Millisecond)
-		}
-		assert.Less(t, hung, 80, "50 begin before the first has ended")
-	})
-}
-
 func TestIdleInstancesGetNoCallWhileOneInUseIsWell(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

@@ -30,36 +30,38 @@ type Attempt[E any] struct {
 	ctx      context.Context
 	monitor  *Monitor[E]
 	endpoint E
-	record   *Record
+	member   *Member
 	began    time.Duration
-	place    Place
 
 	answered time.Duration // when, or 0
 	settled  bool          // it was a trial, and its answer has been judged
 }
 
-// Begin counts a call as in flight on r. End must follow.
-func (a *Attempt[E]) Begin(ctx context.Context, m *Monitor[E], endpoint E, r *Record, now time.Duration) {
-	a.ctx, a.monitor, a.endpoint, a.record, a.began = ctx, m, endpoint, r, now
-	a.place = r.Begin()
+// Begin counts a call as in flight on m. End must follow.
+func (a *Attempt[E]) Begin(ctx context.Context, mon *Monitor[E], endpoint E, m *Member, now time.Duration) {
+	a.ctx, a.monitor, a.endpoint, a.member, a.began = ctx, mon, endpoint, m, now
+	if m.Begin(); mon.detector.Began(m, now) {
+		mon.Rebuild()
+	}
 }
 
 // Answered stops the call's clock and settles a trial, as at the headers of a
 // response: a long download is no slow server.
 func (a *Attempt[E]) Answered(err error) {
 	a.answered = Now()
-	if a.settled = a.record.OnTrial(); a.settled && a.monitor.group.Answered(a.record, a.call(err, a.answered)) {
+	a.member.noteAnswer()
+	if a.settled = a.member.OnTrial(); a.settled && a.monitor.detector.Answered(a.member, a.call(err, a.answered)) {
 		a.monitor.Rebuild()
 	}
 }
 
-// End records how the call went, and tells the hooks.
+// End members how the call went, and tells the hooks.
 func (a *Attempt[E]) End(err error) {
 	call := a.call(err, Now())
 	if a.settled {
 		call.Began = 0 // before any trial, so that it is not judged a second time
 	}
-	counted, review := a.monitor.group.End(a.record, call)
+	counted, review := a.monitor.detector.End(a.member, call)
 	if review {
 		a.monitor.Rebuild()
 	}
@@ -83,8 +85,6 @@ func (a *Attempt[E]) call(err error, now time.Duration) Call {
 	}
 	if a.answered != 0 {
 		call.Took = a.answered - a.began
-	} else if call.Outcome.bad() {
-		call.Behind = a.record.Behind(a.place)
 	}
 	return call
 }
@@ -158,7 +158,7 @@ func (t *Ticket[E]) Redeem(number uint64, err error) {
 	if !t.number.CompareAndSwap(number, number+1) {
 		return
 	}
-	if usual := err == nil && !t.monitor.hooked(); !usual || !t.record.EndGood(Now()-t.began) {
+	if usual := err == nil && !t.monitor.hooked(); !usual || !t.member.EndGood(Now()-t.began) {
 		t.End(err)
 	}
 	t.Attempt = Attempt[E]{}

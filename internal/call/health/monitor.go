@@ -14,13 +14,13 @@ var processStart = time.Now()
 // clock. The offset keeps it above 0 under testing/synctest, whose clock starts in 2000.
 func Now() time.Duration { return time.Since(processStart) + 1<<62 }
 
-// A Monitor runs a Group in real time, for one pool of endpoints of type E. Set
+// A Monitor runs a Detector in real time, for one pool of endpoints of type E. Set
 // its fields before use. Review and Publish take one caller at a time.
 type Monitor[E any] struct {
 	Service string
 	InLane  bool // its endpoints are those of a lane, whose failures are not the service's
 	Log     *slog.Logger
-	Record  func(E) *Record              // nil for an endpoint that takes no calls
+	Record  func(E) *Member              // nil for an endpoint that takes no calls
 	Key     func(context.Context) string // returns a call's hash key, if it has one
 	Rebuild func()                       // asks the pool to Review and Publish again
 
@@ -28,17 +28,17 @@ type Monitor[E any] struct {
 	All     *Monitors[E]
 	Changed func() // is told when what is aside, called or failing has changed
 
-	group           Group
-	timer           atomic.Pointer[time.Timer] // for the group's next review
+	detector        Detector
+	timer           atomic.Pointer[time.Timer] // for the service's next review
 	called, stopped atomic.Bool
 	ticking         atomic.Bool            // a tick is scheduled
 	failing         atomic.Pointer[string] // the cause, while most recent calls fail
-	records         []*Record              // at the last Review
+	members         []*Member              // at the last Review
 	aside           int                    // how many were at the last Publish
 }
 
 // KeepOutliers turns the comparison with peers off.
-func (m *Monitor[E]) KeepOutliers() { m.group.KeepOutliers = true }
+func (mon *Monitor[E]) KeepOutliers() { mon.detector.KeepOutliers = true }
 
 // Lists sort endpoints by the calls that they get, and keep their order. One that is down is in none.
 type Lists[E any] struct {
@@ -47,38 +47,41 @@ type Lists[E any] struct {
 
 	// WithTrials is where a reported call looks first. If that gives no endpoint, or one
 	// that Admit refuses, the call goes by Serving. It is nil if it would equal Serving.
-	// It adds those on trial and leaves out those whose trial is not yet due; during a
-	// tryout it has only the idle ones.
+	// It adds those on trial, and leaves out those that are avoided. During a tryout it has
+	// only the idle ones.
 	WithTrials []E
+
+	// Diverting says that WithTrials lacks an endpoint which is overdue, and may well be healthy.
+	Diverting bool
 }
 
 // Review says where endpoints stand now, and has Rebuild called when that next changes.
-func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
-	m.records = m.records[:0]
-	up, members := make([]E, 0, len(endpoints)), make([]*Record, 0, len(endpoints))
+func (mon *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
+	mon.members = mon.members[:0]
+	up, members := make([]E, 0, len(endpoints)), make([]*Member, 0, len(endpoints))
 	for _, e := range endpoints {
-		if r := m.Record(e); r != nil {
-			if m.records = append(m.records, r); !r.down.Load() {
-				up, members = append(up, e), append(members, r)
+		if m := mon.Record(e); m != nil {
+			if mon.members = append(mon.members, m); !m.down.Load() {
+				up, members = append(up, e), append(members, m)
 			}
 		}
 	}
-	clear(m.records[len(m.records):cap(m.records)])
+	clear(mon.members[len(mon.members):cap(mon.members)])
 	now := Now()
 	var timer *time.Timer
-	if next := m.group.Review(members, now); next != 0 {
-		timer = time.AfterFunc(next-now, m.Rebuild)
+	if next := mon.detector.Review(members, now); next != 0 {
+		timer = time.AfterFunc(next-now, mon.Rebuild)
 	}
-	m.replaceTimer(timer)
+	mon.replaceTimer(timer)
 
 	// A call that ends during this loop may change a Reason. Each is read once, so
 	// that its endpoint is in exactly one of Serving and Aside.
-	lists.Serving = up[:0]
-	tryout := slices.ContainsFunc(members, func(r *Record) bool { return r.inTryout.Load() })
+	lists.Serving, lists.Diverting = up[:0], mon.detector.diverting.Load()
+	tryout := slices.ContainsFunc(members, func(m *Member) bool { return m.inTryout.Load() })
 	for i, e := range up {
-		r := members[i]
-		aside := r.Reason().Aside()
-		first := r.getsReportedCalls(aside, tryout)
+		m := members[i]
+		aside := m.Reason().Aside()
+		first := m.getsReportedCalls(aside, tryout)
 		if differs := first == aside; differs && lists.WithTrials == nil {
 			lists.WithTrials = append(make([]E, 0, len(up)), lists.Serving...)
 		}
@@ -94,117 +97,120 @@ func (m *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 	return lists
 }
 
-// getsReportedCalls reports whether r belongs in Lists.WithTrials.
-func (r *Record) getsReportedCalls(aside, tryout bool) bool {
+// getsReportedCalls reports whether m belongs in Lists.WithTrials.
+func (m *Member) getsReportedCalls(aside, tryout bool) bool {
 	switch {
 	case tryout:
-		return !aside && r.inTryout.Load()
+		return !aside && m.inTryout.Load()
 	case aside:
-		return r.OnTrial()
+		return m.OnTrial()
 	}
-	return !r.resting.Load()
+	return !m.avoided.Load()
 }
 
-func (m *Monitor[E]) replaceTimer(timer *time.Timer) {
-	if old := m.timer.Swap(timer); old != nil {
+func (mon *Monitor[E]) replaceTimer(timer *time.Timer) {
+	if old := mon.timer.Swap(timer); old != nil {
 		old.Stop()
 	}
 }
 
-// Admit reports whether a reported call that begins at now may go to r, which is in Lists.WithTrials.
-func (m *Monitor[E]) Admit(r *Record, now time.Duration) bool {
-	admitted, review := m.group.Admit(r, now)
+// Admit reports whether a reported call that begins at now may go to m, which is in Lists.WithTrials.
+func (mon *Monitor[E]) Admit(ctx context.Context, m *Member, now time.Duration) bool {
+	if mon.detector.diverting.Load() && !m.OnTrial() && !m.inTryout.Load() && mon.Key(ctx) != "" {
+		return false // a key does not leave its instance on a suspicion
+	}
+	admitted, review := mon.detector.Admit(m, now)
 	if review {
-		m.Rebuild()
+		mon.Rebuild()
 	}
 	return admitted
 }
 
 // keepTicking schedules a tick, unless one is scheduled.
-func (m *Monitor[E]) keepTicking() {
-	if !m.ticking.Load() && !m.ticking.Swap(true) {
-		time.AfterFunc(TickInterval, m.tick)
+func (mon *Monitor[E]) keepTicking() {
+	if !mon.ticking.Load() && !mon.ticking.Swap(true) {
+		time.AfterFunc(TickInterval, mon.tick)
 	}
 }
 
-func (m *Monitor[E]) tick() {
-	m.ticking.Store(false) // first, so that a call that fails from here on schedules the next
-	if m.Stopped() {
+func (mon *Monitor[E]) tick() {
+	mon.ticking.Store(false) // first, so that a call that fails from here on schedules the next
+	if mon.Stopped() {
 		return
 	}
-	t := m.group.Tick(Now())
+	t := mon.detector.Tick(Now())
 	if t.Again {
-		m.keepTicking()
+		mon.keepTicking()
 	}
 	if t.Review {
-		m.Rebuild()
+		mon.Rebuild()
 	}
-	if wasFailing := m.failing.Load() != nil; m.All != nil && wasFailing != (t.Failing != nil) {
+	if wasFailing := mon.failing.Load() != nil; mon.All != nil && wasFailing != (t.Failing != nil) {
 		var cause *string
 		if t.Failing != nil {
 			cause = new(Cause(t.Failing))
 		}
-		m.failing.Store(cause)
-		m.Changed()
+		mon.failing.Store(cause)
+		mon.Changed()
 	}
 }
 
 // Publish puts the endpoints of the last Review in All, and logs those that
 // have gone aside or come back.
-func (m *Monitor[E]) Publish(endpoints []E) {
-	if m.All == nil {
+func (mon *Monitor[E]) Publish(endpoints []E) {
+	if mon.All == nil {
 		return
 	}
-	m.All.list(m, endpoints)
+	mon.All.list(mon, endpoints)
 	aside, changed := 0, false
-	for _, r := range m.records {
-		if changed = r.announce(m.Log) || changed; r.announced.Aside() {
+	for _, m := range mon.members {
+		if changed = m.announce(mon.Log) || changed; m.announced.Aside() {
 			aside++
 		}
 	}
-	if changed || aside != m.aside { // one that was aside may have left
-		m.aside = aside
-		m.Changed()
+	if changed || aside != mon.aside { // one that was aside may have left
+		mon.aside = aside
+		mon.Changed()
 	}
 }
 
 // announce logs a move aside or back, and reports whether the cause has changed.
-func (r *Record) announce(log *slog.Logger) bool {
-	was, cause := r.announced, r.cause()
-	r.announced = cause
+func (m *Member) announce(log *slog.Logger) bool {
+	was, cause := m.announced, m.cause()
+	m.announced = cause
 	switch {
 	case cause.Aside() && !was.Aside():
-		log.Warn("rollcall: an instance is set aside", "id", r.id, "addr", r.addr, "reason", cause.String())
+		log.Warn("rollcall: an instance is set aside", "id", m.id, "addr", m.addr, "reason", cause.String())
 	case !cause.Aside() && was.Aside():
-		if was == Disconnected && r.connectedAgain {
+		if was == Disconnected && m.connectedAgain {
 			cause = Connected
 		}
-		log.Info("rollcall: an instance is back", "id", r.id, "addr", r.addr, "reason", cause.String())
+		log.Info("rollcall: an instance is back", "id", m.id, "addr", m.addr, "reason", cause.String())
 	}
 	return cause != was && (cause.Aside() || was.Aside())
 }
 
 // AwaitsFirstCall reports whether NoteCall has anything left to do.
-func (m *Monitor[E]) AwaitsFirstCall() bool { return m.All != nil && !m.called.Load() }
+func (mon *Monitor[E]) AwaitsFirstCall() bool { return mon.All != nil && !mon.called.Load() }
 
 // NoteCall counts the service among the called.
-func (m *Monitor[E]) NoteCall() {
-	if !m.called.Swap(true) {
-		m.All.noteCalled(m)
-		m.Changed()
+func (mon *Monitor[E]) NoteCall() {
+	if !mon.called.Swap(true) {
+		mon.All.noteCalled(mon)
+		mon.Changed()
 	}
 }
 
 // Stop is for when the client no longer follows the service.
-func (m *Monitor[E]) Stop() {
-	m.stopped.Store(true)
-	m.replaceTimer(nil)
-	if wasCalled := m.All.forget(m); wasCalled {
-		m.Changed()
+func (mon *Monitor[E]) Stop() {
+	mon.stopped.Store(true)
+	mon.replaceTimer(nil)
+	if wasCalled := mon.All.forget(mon); wasCalled {
+		mon.Changed()
 	}
 }
 
 // Stopped reports whether Stop has been called.
-func (m *Monitor[E]) Stopped() bool { return m.stopped.Load() }
+func (mon *Monitor[E]) Stopped() bool { return mon.stopped.Load() }
 
-func (m *Monitor[E]) hooked() bool { return m.All != nil && m.All.hooks.Load() != nil }
+func (mon *Monitor[E]) hooked() bool { return mon.All != nil && mon.All.hooks.Load() != nil }

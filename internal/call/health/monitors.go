@@ -21,17 +21,17 @@ type Monitors[E any] struct {
 	called map[string]struct{} // services that have been picked from, not only listed or watched
 }
 
-func (all *Monitors[E]) list(m *Monitor[E], endpoints []E) {
+func (all *Monitors[E]) list(mon *Monitor[E], endpoints []E) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if len(endpoints) == 0 || m.Stopped() {
-		delete(all.lists, m)
+	if len(endpoints) == 0 || mon.Stopped() {
+		delete(all.lists, mon)
 		return
 	}
 	if all.lists == nil {
 		all.lists = map[*Monitor[E]][]E{}
 	}
-	all.lists[m] = endpoints
+	all.lists[mon] = endpoints
 }
 
 // Each calls fn with the endpoints of every pool. A service may have several pools.
@@ -39,33 +39,33 @@ func (all *Monitors[E]) Each(fn func(service string, endpoint E)) {
 	all.mu.Lock()
 	lists := maps.Clone(all.lists)
 	all.mu.Unlock()
-	for m, endpoints := range lists {
+	for mon, endpoints := range lists {
 		for _, e := range endpoints {
-			fn(m.Service, e)
+			fn(mon.Service, e)
 		}
 	}
 }
 
-func (all *Monitors[E]) noteCalled(m *Monitor[E]) {
+func (all *Monitors[E]) noteCalled(mon *Monitor[E]) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.called == nil {
 		all.called = map[string]struct{}{}
 	}
-	if _, wasCalled := all.called[m.Service]; !wasCalled && !m.Stopped() {
-		all.called[m.Service] = struct{}{}
-		all.tellCalled(m.Service, true)
+	if _, wasCalled := all.called[mon.Service]; !wasCalled && !mon.Stopped() {
+		all.called[mon.Service] = struct{}{}
+		all.tellCalled(mon.Service, true)
 	}
 }
 
-func (all *Monitors[E]) forget(m *Monitor[E]) (wasCalled bool) {
+func (all *Monitors[E]) forget(mon *Monitor[E]) (wasCalled bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	_, wasCalled = all.called[m.Service]
-	delete(all.lists, m)
-	delete(all.called, m.Service)
+	_, wasCalled = all.called[mon.Service]
+	delete(all.lists, mon)
+	delete(all.called, mon.Service)
 	if wasCalled {
-		all.tellCalled(m.Service, false)
+		all.tellCalled(mon.Service, false)
 	}
 	return wasCalled
 }
@@ -81,9 +81,9 @@ func (all *Monitors[E]) Failing() map[string]string {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	failing := map[string]string{}
-	for m := range all.lists {
-		if cause := m.failing.Load(); cause != nil && !m.InLane {
-			failing[m.Service] = max(failing[m.Service], *cause) // the same one each time, if it has several pools
+	for mon := range all.lists {
+		if cause := mon.failing.Load(); cause != nil && !mon.InLane {
+			failing[mon.Service] = max(failing[mon.Service], *cause) // the same one each time, if it has several pools
 		}
 	}
 	return failing
@@ -97,8 +97,8 @@ const mostWithoutInstances = 100
 func (all *Monitors[E]) Called() []string {
 	all.mu.Lock()
 	called, hasInstances := slices.Collect(maps.Keys(all.called)), map[string]bool{}
-	for m := range all.lists {
-		hasInstances[m.Service] = true
+	for mon := range all.lists {
+		hasInstances[mon.Service] = true
 	}
 	all.mu.Unlock()
 	slices.Sort(called)

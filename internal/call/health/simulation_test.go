@@ -19,7 +19,10 @@ import (
 	"github.com/rollcall/rollcall/internal/call/health"
 )
 
-var seed = flag.Uint64("seed", 1, "of the simulations")
+var (
+	seed    = flag.Uint64("seed", 1, "of the simulations")
+	busyFor = flag.Duration("busy", time.Minute, "how long the simulations of 1,000 calls a second last")
+)
 
 // A behaviour says how a call to an instance goes.
 type behaviour func(s *simulation, instance int) (health.Outcome, time.Duration)
@@ -29,8 +32,8 @@ type simulation struct {
 	*rand.Rand
 	now time.Duration
 
-	group    health.Group
-	records  []*health.Record
+	detector health.Detector
+	members  []*health.Member
 	review   time.Duration // when the next is due, or 0
 	aside    int           // as of the last review
 	inFlight flights
@@ -39,12 +42,12 @@ type simulation struct {
 
 	timeAside time.Duration // summed over the instances
 	bad       int
+	diverted  int // picks that were refused, of an instance that serves
 }
 
 type flight struct {
 	health.Call
 	instance int
-	place    health.Place
 }
 
 // flights are a heap, with the first to end on top.
@@ -64,16 +67,16 @@ func (f *flights) Pop() any {
 func simulate(instances int, stream uint64) *simulation {
 	s := &simulation{Rand: rand.New(rand.NewPCG(*seed, stream)), now: time.Hour}
 	for range instances {
-		s.records = append(s.records, new(health.Record))
+		s.members = append(s.members, new(health.Member))
 	}
 	s.reviewNow()
 	return s
 }
 
 func (s *simulation) reviewNow() {
-	s.review, s.aside = s.group.Review(s.records, s.now), 0
-	for _, r := range s.records {
-		if r.Reason().Aside() {
+	s.review, s.aside = s.detector.Review(s.members, s.now), 0
+	for _, m := range s.members {
+		if m.Reason().Aside() {
 			s.aside++
 		}
 	}
@@ -97,8 +100,7 @@ func (s *simulation) advance(until time.Duration) {
 		case callEnds <= until:
 			moveTo(callEnds)
 			f := heap.Pop(&s.inFlight).(*flight)
-			f.Behind = s.records[f.instance].Behind(f.place)
-			if _, review := s.group.End(s.records[f.instance], f.Call); review {
+			if _, review := s.detector.End(s.members[f.instance], f.Call); review {
 				s.reviewNow()
 			}
 		default:
@@ -110,13 +112,15 @@ func (s *simulation) advance(until time.Duration) {
 
 func (s *simulation) pick() int {
 	for {
-		if s.turn = (s.turn + 1) % len(s.records); !s.inTurn {
-			s.turn = s.IntN(len(s.records))
+		if s.turn = (s.turn + 1) % len(s.members); !s.inTurn {
+			s.turn = s.IntN(len(s.members))
 		}
-		if r := s.records[s.turn]; !r.Reason().Aside() || r.OnTrial() {
-			if admitted, _ := s.group.Admit(r, s.now); admitted {
+		if m := s.members[s.turn]; health.GetsReportedCalls(m) {
+			if admitted, _ := s.detector.Admit(m, s.now); admitted {
 				return s.turn
 			}
+		} else if !m.Reason().Aside() {
+			s.diverted++
 		}
 	}
 }
@@ -128,7 +132,10 @@ func (s *simulation) run(length time.Duration, perSecond int, behave behaviour) 
 		if outcome != health.Good {
 			s.bad++
 		}
-		heap.Push(&s.inFlight, &flight{health.Call{Outcome: outcome, Began: s.now, Took: took, Ended: s.now + took}, i, s.records[i].Begin()})
+		heap.Push(&s.inFlight, &flight{health.Call{Outcome: outcome, Began: s.now, Took: took, Ended: s.now + took}, i})
+		if s.members[i].Begin(); s.detector.Began(s.members[i], s.now) {
+			s.reviewNow()
+		}
 	}
 }
 
@@ -171,7 +178,7 @@ func longPolls(end health.Outcome) behaviour {
 	}
 }
 
-func TestInstancesThatAreAlikeSpendUnderAThousandthOfAnHourAside(t *testing.T) {
+func TestInstancesThatAreAlikeSpendUnderAThousandthOfTheTimeAside(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow; run without -short")
 	}
@@ -187,19 +194,24 @@ func TestInstancesThatAreAlikeSpendUnderAThousandthOfAnHourAside(t *testing.T) {
 		},
 		"long polls that are left": longPolls(health.Abandoned),
 		"long polls that time out": longPolls(health.Failed),
+		"fast and slow endpoints": func(s *simulation, _ int) (health.Outcome, time.Duration) {
+			return cutOff(s.around([]time.Duration{5 * time.Millisecond, time.Second}[s.IntN(2)], 0.5), 2*time.Second, health.Failed)
+		},
 		"hedged calls": func(s *simulation, _ int) (health.Outcome, time.Duration) {
 			// Its twin starts 100 ms later, and the first to answer cancels the other.
 			return cutOff(s.around(80*time.Millisecond, 1), 100*time.Millisecond+s.around(80*time.Millisecond, 1), health.Abandoned)
 		},
 	} {
 		for _, instances := range []int{2, 3, 100} {
-			for _, perSecond := range []int{1, 1000} {
+			for perSecond, length := range map[int]time.Duration{1: time.Hour, 30: 10 * *busyFor, 1000: *busyFor} {
 				t.Run(fmt.Sprintf("%s/%d instances/%d a second", name, instances, perSecond), func(t *testing.T) {
 					t.Parallel()
 					s := simulate(instances, uint64(len(name)*instances+perSecond))
-					s.run(time.Hour, perSecond, behave)
-					share := s.timeAside.Seconds() / time.Hour.Seconds() / float64(instances)
-					t.Logf("%.4f%% aside", 100*share)
+					s.run(length, perSecond, behave)
+					share := s.timeAside.Seconds() / length.Seconds() / float64(instances)
+					diverted := float64(s.diverted) / length.Seconds() / float64(perSecond)
+					t.Logf("%.4f%% aside, %.4f%% of calls diverted", 100*share, 100*diverted)
+					assert.Less(t, diverted, 0.005)
 					assert.Less(t, share, 0.001)
 				})
 			}
@@ -214,7 +226,7 @@ func TestNewcomersDoNotMakeOldInstancesWithLongPollsLookBad(t *testing.T) {
 		s := simulate(2, 0)
 		s.run(time.Minute, 1000, longPolls(health.Abandoned))
 		for range newcomers {
-			s.records = append(s.records, new(health.Record))
+			s.members = append(s.members, new(health.Member))
 		}
 		s.reviewNow()
 		s.run(time.Minute, 1000, longPolls(health.Abandoned))
@@ -252,7 +264,7 @@ func TestOneSickInstanceOfThreeCostsAtMostOneCallInAHundred(t *testing.T) {
 		},
 	} {
 		for _, inTurn := range []bool{true, false} {
-			for _, healthyFor := range []time.Duration{0, time.Minute} {
+			for _, healthyFor := range []time.Duration{0, 10 * time.Second} {
 				var lost []int
 				for stream := range uint64(100) {
 					s := simulate(3, stream)

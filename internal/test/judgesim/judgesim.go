@@ -30,9 +30,9 @@ type Rollout struct {
 }
 
 type caller struct {
-	group   health.Group
-	records []*health.Record
-	review  time.Duration // when the next is due, or 0
+	detector health.Detector
+	members  []*health.Member
+	review   time.Duration // when the next is due, or 0
 }
 
 type run struct {
@@ -52,9 +52,9 @@ func (r Rollout) Run(seed, mostCalls uint64) (withdrawn bool) {
 	for i := range s.callers {
 		c := &s.callers[i]
 		for range instances {
-			c.records = append(c.records, new(health.Record))
+			c.members = append(c.members, new(health.Member))
 		}
-		c.group.Review(c.records, s.now)
+		c.detector.Review(c.members, s.now)
 	}
 	var j judge.Judge
 	j.Add(s.second(0))
@@ -84,15 +84,15 @@ func (s *run) second(tried int) judge.Window {
 			tallies[i].Failures++
 		}
 		tallies[i].Calls, tallies[i].TotalTime = tallies[i].Calls+1, tallies[i].TotalTime+call.Took
-		c.records[i].Begin()
-		if _, review := c.group.End(c.records[i], call); review {
-			c.review = c.group.Review(c.records, s.now)
+		c.members[i].Begin()
+		if _, review := c.detector.End(c.members[i], call); review {
+			c.review = c.detector.Review(c.members, s.now)
 		}
 	}
 	for i, id := range s.ids {
 		w.Tried[id], w.Calls[id] = i < tried, tallies[i]
 		for c := range s.callers {
-			if reason := s.callers[c].records[i].WhyAside(); reason != "" {
+			if reason := s.callers[c].members[i].WhyAside(); reason != "" {
 				w.Aside[id] = append(w.Aside[id], reason)
 			}
 		}
@@ -102,14 +102,14 @@ func (s *run) second(tried int) judge.Window {
 
 func (s *run) pick(c *caller) int {
 	if c.review != 0 && c.review <= s.now {
-		c.review = c.group.Review(c.records, s.now)
+		c.review = c.detector.Review(c.members, s.now)
 	}
 	for {
 		i := s.IntN(instances)
-		if !c.records[i].Reason().Aside() {
+		if !c.members[i].Reason().Aside() {
 			return i
 		}
-		if admitted, _ := c.group.Admit(c.records[i], s.now); admitted {
+		if admitted, _ := c.detector.Admit(c.members[i], s.now); admitted {
 			return i
 		}
 	}

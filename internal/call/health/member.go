@@ -6,10 +6,13 @@
 //	   ▲                                               ▲────a bad call───────────┤
 //	   └─────────────a few good calls, or none reported for long─────────────────┘
 //
-// A Group and its Records make those decisions. They read no clock and start no
-// timer: times are given to them, as positive offsets on any monotonic clock. A
-// Monitor runs a Group in real time, an Attempt is one call under a Monitor, and
-// Monitors joins those of one client. A good call on a serving instance takes no lock.
+// A Detector makes those decisions for the Members of one service. It reads no clock and
+// starts no timer: times are given to it, as positive offsets on any monotonic clock. Its
+// rules are in outlier.go, hang.go and tryout.go, and the way back is in aside.go.
+//
+// A Monitor runs a Detector in real time, an Attempt is one call under a Monitor, and
+// Monitors joins those of one client. A good call on a serving instance takes no lock,
+// but for one in 100 ms while calls overlap.
 package health
 
 import (
@@ -41,9 +44,6 @@ type Call struct {
 	Began   time.Duration
 	Took    time.Duration
 	Ended   time.Duration // later than Began+Took for a long download
-
-	// Behind counts the calls that began on the instance after this one, if none has ended meanwhile.
-	Behind int64
 }
 
 // A Reason says why an instance last went aside or came back.
@@ -86,8 +86,12 @@ func (r Reason) String() string {
 	}[r]
 }
 
-// A Record is what calls have shown of one run of an instance. The zero value is ready.
-type Record struct {
+// Record is Member.
+type Record = Member
+
+// A Member is an instance as a Detector knows it: what calls have shown since it last started.
+// The zero value is ready.
+type Member struct {
 	// Each call that has ended counts in either judged or ignored. So ending a call
 	// takes one atomic addition, and the calls in flight are begun less those two.
 	begun, judged, ignored atomic.Int64
@@ -97,108 +101,92 @@ type Record struct {
 	onTrial  atomic.Bool
 	down     atomic.Bool
 	failures atomic.Uint64
+	answered atomic.Bool // since the last look for overdue members
 	inTryout atomic.Bool // it was idle, and gets calls of the running tryout
-	resting  atomic.Bool // it is back untried, and reported calls avoid it until its trial is due
-
-	group       atomic.Pointer[Group] // from its first Review
-	touched     atomic.Bool           // it is in the group's list of those to survey
-	nextTouched *Record
+	avoided  atomic.Bool // it serves, but reported calls go elsewhere: see Review
 
 	// For the log. They belong to the caller of Monitor.Publish.
 	id, addr       string
 	announced      Reason
 	connectedAgain bool // it was down and has reconnected, as opposed to having restarted
 
-	// Guarded by Group.mu.
-	listedIn uint64 // the last Review that had it
+	// Guarded by Detector.mu.
+	listedIn     uint64 // the last Review that had it
+	diverted     bool   // calls are diverted from it, since it is overdue
+	beforeTryout counts // seen, when the last tryout began
 	absence
 	evidence
-	surveyed
+	scanned
 }
 
 // Name says how the log calls the instance. earlier is its run before this one, or nil.
-func (r *Record) Name(id, addr string, earlier *Record) {
-	if r.id, r.addr = id, addr; earlier != nil {
-		r.announced = earlier.announced
+func (m *Member) Name(id, addr string, earlier *Member) {
+	if m.id, m.addr = id, addr; earlier != nil {
+		m.announced = earlier.announced
 	}
 }
 
 // SetDown says whether the instance is known to have no connection, and reports whether that has changed.
-func (r *Record) SetDown(down bool) bool {
-	changed := r.down.Swap(down) != down
-	r.connectedAgain = r.connectedAgain || changed && !down
+func (m *Member) SetDown(down bool) bool {
+	changed := m.down.Swap(down) != down
+	m.connectedAgain = m.connectedAgain || changed && !down
 	return changed
 }
 
-func (r *Record) cause() Reason {
-	if r.down.Load() {
+func (m *Member) cause() Reason {
+	if m.down.Load() {
 		return Disconnected
 	}
-	return r.Reason()
+	return m.Reason()
 }
 
 // WhyAside is empty for an instance that is serving.
-func (r *Record) WhyAside() string {
-	if cause := r.cause(); cause.Aside() {
+func (m *Member) WhyAside() string {
+	if cause := m.cause(); cause.Aside() {
 		return cause.String()
 	}
 	return ""
 }
 
-// Begin counts a call as in flight, until [Group.End].
-func (r *Record) Begin() Place {
-	p := Place{r.begun.Add(1), r.judged.Load()}
-	r.touch()
-	return p
-}
-
-// A Place is a Record's counts as a call began.
-type Place struct{ begun, judged int64 }
-
-// Behind returns [Call.Behind] for the call that began at p.
-func (r *Record) Behind(p Place) int64 {
-	if r.judged.Load() != p.judged {
-		return 0
-	}
-	return r.begun.Load() - p.begun
-}
+// Begin counts a call as in flight, until [Detector.End].
+func (m *Member) Begin() { m.begun.Add(1) }
 
 // InFlight returns the number of calls that have begun and not ended.
-func (r *Record) InFlight() int {
-	ended := r.judged.Load() + r.ignored.Load() // first, so that the result is never negative
-	return int(r.begun.Load() - ended)
+func (m *Member) InFlight() int {
+	ended := m.judged.Load() + m.ignored.Load() // first, so that the result is never negative
+	return int(m.begun.Load() - ended)
 }
 
 // Calls returns the number that have ended, and how many of them went badly.
-func (r *Record) Calls() (all, bad uint64) {
-	bad = r.failures.Load()
-	return uint64(r.judged.Load() + r.ignored.Load()), bad
+func (m *Member) Calls() (all, bad uint64) {
+	bad = m.failures.Load()
+	return uint64(m.judged.Load() + m.ignored.Load()), bad
 }
 
 // Reason returns why the instance is aside, or why it came back.
-func (r *Record) Reason() Reason { return Reason(r.reason.Load()) }
+func (m *Member) Reason() Reason { return Reason(m.reason.Load()) }
 
 // OnTrial reports whether the instance is aside, and its time there has ended.
-func (r *Record) OnTrial() bool { return r.onTrial.Load() }
+func (m *Member) OnTrial() bool { return m.onTrial.Load() }
 
 // Latency returns a moving average that jumps to a peak at once, or 0 before the first call.
-func (r *Record) Latency() time.Duration { return time.Duration(r.latency.Load()) }
+func (m *Member) Latency() time.Duration { return time.Duration(m.latency.Load()) }
 
 // Fade lowers Latency a little, unless it has changed since seen was read.
-func (r *Record) Fade(seen time.Duration) {
-	r.latency.CompareAndSwap(int64(seen), int64(seen-seen/32))
+func (m *Member) Fade(seen time.Duration) {
+	m.latency.CompareAndSwap(int64(seen), int64(seen-seen/32))
 }
 
-func (r *Record) timeGood(took time.Duration) {
-	average := r.Latency()
-	r.latency.Store(int64(max(took, average-(average-took)/4, 1)))
+func (m *Member) timeGood(took time.Duration) {
+	average := m.Latency()
+	m.latency.Store(int64(max(took, average-(average-took)/4, 1)))
 }
 
 // badLatency is the least that a bad call counts as, or an instance that fails
 // at once would look the fastest.
 const badLatency = 250 * time.Millisecond
 
-func (r *Record) timeBad(took time.Duration) {
-	average := r.Latency()
-	r.latency.Store(int64(max(took, badLatency, average, min(2*average, time.Minute))))
+func (m *Member) timeBad(took time.Duration) {
+	average := m.Latency()
+	m.latency.Store(int64(max(took, badLatency, average, min(2*average, time.Minute))))
 }

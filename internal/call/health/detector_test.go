@@ -15,49 +15,47 @@ import (
 )
 
 func TestSessionsOfAnHourDoNotKeepAnInstanceAsideForAnHour(t *testing.T) {
-	var g Group
-	members, now := []*Record{{}, {}, {}}, 2*time.Hour
-	g.Review(members, time.Second)
-	r := members[0]
+	var d Detector
+	members, now := []*Member{{}, {}, {}}, 2*time.Hour
+	d.Review(members, time.Second)
+	m := members[0]
 	for range failuresInARow {
-		g.End(r, Call{Outcome: Failed, Began: now - time.Hour, Ended: now, Took: time.Hour})
+		d.End(m, Call{Outcome: Failed, Began: now - time.Hour, Ended: now, Took: time.Hour})
 	}
-	require.True(t, r.Reason().Aside())
+	require.True(t, m.Reason().Aside())
 
 	now += shortestAside
-	g.Review(members, now)
-	admitted, _ := g.Admit(r, now)
+	d.Review(members, now)
+	admitted, _ := d.Admit(m, now)
 	require.True(t, admitted, "a trial that will last as long")
-	g.Review(members, now+2*longestAside)
-	assert.False(t, r.Reason().Aside())
+	d.Review(members, now+2*longestAside)
+	assert.False(t, m.Reason().Aside())
 }
 
-func groupOf(size int) (*Group, []*Record) {
-	g, members := new(Group), make([]*Record, size)
+func detectorOf(size int) (*Detector, []*Member) {
+	d, members := new(Detector), make([]*Member, size)
 	for i := range members {
-		members[i] = new(Record)
+		members[i] = new(Member)
 	}
-	g.Review(members, time.Second)
-	return g, members
+	d.Review(members, time.Second)
+	return d, members
 }
 
-func end(g *Group, r *Record, outcome Outcome, now time.Duration) {
-	r.Begin()
-	g.End(r, Call{Outcome: outcome, Err: ErrInternal, Began: now, Took: time.Millisecond, Ended: now})
+func end(d *Detector, m *Member, outcome Outcome, now time.Duration) {
+	m.Begin()
+	d.End(m, Call{Outcome: outcome, Err: ErrInternal, Began: now, Took: time.Millisecond, Ended: now})
 }
 
-func TestABadCallLooksOnlyAtMembersThatHaveHadCalls(t *testing.T) {
-	g, members := groupOf(1000)
-	for _, r := range members {
-		end(g, r, Erred, time.Minute)
+func TestTheBadCallsOfALargeServiceShareAScan(t *testing.T) {
+	d, members := detectorOf(1000)
+	end(d, members[0], Erred, time.Minute)
+	end(d, members[1], Good, time.Minute)
+	for _, m := range members[:1000/membersPerCall-1] {
+		end(d, m, Abandoned, time.Minute)
 	}
-	end(g, members[1], Good, time.Minute)
-	members[2] = nil // the group keeps the slice, so a scan of it would panic
-	for range 100 {
-		end(g, members[0], Erred, time.Minute)
-	}
-	assert.Equal(t, tally{calls: 1101, bad: 1100}, g.total)
-	assert.Equal(t, 1000, g.census.peers)
+	assert.Zero(t, d.total.good(), "no scan has found the good call")
+	end(d, members[0], Erred, time.Minute)
+	assert.Equal(t, counts{calls: 3, bad: 2}, d.total)
 }
 
 func TestAServiceIsFailingWhileMostRecentCallsFail(t *testing.T) {
@@ -72,29 +70,29 @@ func TestAServiceIsFailingWhileMostRecentCallsFail(t *testing.T) {
 		"near half, it does not flap":    {{55, 45, true}, {45, 55, true}, {30, 70, false}},
 		"a few calls are not yet enough": {{2, 0, false}, {2, 0, false}, {1, 0, true}, {0, 1, true}},
 	} {
-		g, members := groupOf(1)
+		d, members := detectorOf(1)
 		for i, s := range seconds {
 			now := time.Minute + time.Duration(i)*time.Second
 			for range s.bad {
-				end(g, members[0], Erred, now)
+				end(d, members[0], Erred, now)
 			}
 			for range s.good {
-				end(g, members[0], Good, now)
+				end(d, members[0], Good, now)
 			}
-			assert.Equal(t, s.failing, g.Tick(now).Failing != nil, "%s, second %d", name, i)
+			assert.Equal(t, s.failing, d.Tick(now).Failing != nil, "%s, second %d", name, i)
 		}
-		assert.Equal(t, Tick{}, g.Tick(time.Hour), "%s: without calls, nothing is claimed", name)
+		assert.Equal(t, Tick{}, d.Tick(time.Hour), "%s: without calls, nothing is claimed", name)
 	}
 }
 
 func TestASoleInstanceThatHangsIsFailingThoughItsCallersOnlyHangUp(t *testing.T) {
-	g, members := groupOf(1)
-	end(g, members[0], Good, time.Minute)
+	d, members := detectorOf(1)
+	end(d, members[0], Good, time.Minute)
 	for range windowCalls {
 		members[0].Begin()
-		g.End(members[0], Call{Outcome: Abandoned, Err: ErrAbandoned, Began: time.Minute, Took: time.Second, Ended: time.Minute + time.Second})
+		d.End(members[0], Call{Outcome: Abandoned, Err: ErrAbandoned, Began: time.Minute, Took: time.Second, Ended: time.Minute + time.Second})
 	}
-	assert.ErrorIs(t, g.Tick(time.Minute+time.Second).Failing, ErrAbandoned)
+	assert.ErrorIs(t, d.Tick(time.Minute+time.Second).Failing, ErrAbandoned)
 }
 
 func TestACauseNeverQuotesTheError(t *testing.T) {
