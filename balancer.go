@@ -41,7 +41,7 @@ type Endpoint struct {
 	recent *weighted.RecentPicks // kept until it reports another Load
 }
 
-// An instanceRun is what a Pool knows of an instance since that last started.
+// An instanceRun is what a Pool has learned of an instance since the instance last started.
 type instanceRun struct {
 	health.Record
 	monitor *health.Monitor[*Endpoint] // that of its lane; set before it is first picked
@@ -52,7 +52,8 @@ type instanceRun struct {
 	slots     weighted.Memo[*weighted.Slots]
 }
 
-// newEndpoint takes over what still holds of old, which may be nil.
+// newEndpoint returns the Endpoint for inst. old is the one that had its ID before, or nil.
+// The statistics carry over from old, unless the instance has restarted or moved.
 func newEndpoint(inst Instance, old *Endpoint) *Endpoint {
 	e := &Endpoint{Instance: inst, recent: new(weighted.RecentPicks)}
 	switch {
@@ -99,7 +100,7 @@ func (e *Endpoint) Latency() time.Duration {
 
 func pickNone(context.Context) *Endpoint { return nil }
 
-// buildOver keeps Build's promise of a list that is not empty.
+// buildOver calls Build, but not for an empty list, which a Balancer is promised never to get.
 func buildOver(b Balancer, endpoints []*Endpoint) Picker {
 	if len(endpoints) > 0 {
 		if pick := b.Build(endpoints); pick != nil {

@@ -35,15 +35,16 @@ func (c *Client) Handler(next http.Handler, also ...*Client) http.Handler {
 	})
 }
 
-// answerFor tells Transport whether it has reached its target, and reports whether
-// that is the whole response.
+// answerFor sets the header that tells Transport whether it has reached its target. A misdirected
+// call and a probe are not for the application, so it answers those in full, and reports that it has.
 func answerFor(w http.ResponseWriter, target proof.Target, clients []*Client) (whole bool) {
 	var ourAddr, ourService bool
 	for _, c := range clients {
 		for _, l := range c.leases.At(target.Addr) {
 			ourAddr = true
 			if l.Service == target.Service && c.opts.Namespace == target.Namespace {
-				if ourService = true; target.Started != 0 && l.TakesCalls(target.Started) {
+				ourService = true
+				if target.Started != 0 && l.TakesCalls(target.Started) {
 					w.Header()[proof.AnswerHeader] = []string{proof.Proven}
 				}
 			}

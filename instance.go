@@ -50,8 +50,9 @@ type Instance struct {
 	// branch build. Only [Client.WatchAll] lists it. See [WithLane].
 	Lane string
 
-	// At a multiple of 16 bytes, the moves that copy an Instance do not overlap.
-	// An overlap stalls the next copy, which costs each Pick about a fifth of its time.
+	// This pads Instance to a multiple of 16 bytes. The compiler copies a struct 16 bytes at a time,
+	// and otherwise lets the last two moves overlap. That stalls the processor when the copy is
+	// copied again, and costs each Pick about a fifth of its time.
 	_ int64
 }
 

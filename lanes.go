@@ -22,8 +22,8 @@ func LaneFromContext(ctx context.Context) string {
 	return lane
 }
 
-// noteLanes tells the bindings whether the client serves only lanes. After its last
-// Unregister that stays as it was, or a branch build could refuse changes while it shuts down.
+// noteLanes tells the bindings whether the client serves only lanes. The answer does not change
+// when the last instance unregisters, so that a branch build cannot refuse a change as it shuts down.
 func (c *Client) noteLanes() {
 	only, registered := c.leases.LanesOnly()
 	if registered && c.bindings.LanesOnly.Swap(only) != only {
@@ -31,7 +31,7 @@ func (c *Client) noteLanes() {
 	}
 }
 
-// byLane parts the ordinary endpoints from those of each lane, and keeps their order.
+// byLane separates the ordinary endpoints from those of each lane, and keeps their order.
 func byLane(endpoints []*Endpoint) (ordinary []*Endpoint, lanes map[string][]*Endpoint) {
 	ordinary = make([]*Endpoint, 0, len(endpoints))
 	for _, e := range endpoints {
@@ -62,8 +62,8 @@ func (p *Pool) laneMonitor(members []*Endpoint) *health.Monitor[*Endpoint] {
 }
 
 // inLanes returns the pickers for all calls: a lane's own first, and then the ordinary ones.
-func inLanes(lanes map[string]*cluster, ordinary pickers) pickers {
-	either := func(inLane func(*cluster) Picker, otherwise Picker) Picker {
+func inLanes(lanes map[string]*subset, ordinary pickers) pickers {
+	either := func(inLane func(*subset) Picker, otherwise Picker) Picker {
 		return func(ctx context.Context) *Endpoint {
 			if lane := lanes[LaneFromContext(ctx)]; lane != nil {
 				if e := inLane(lane)(ctx); e != nil {
@@ -74,8 +74,8 @@ func inLanes(lanes map[string]*cluster, ordinary pickers) pickers {
 		}
 	}
 	return pickers{
-		pick:     either(func(lane *cluster) Picker { return lane.pick }, ordinary.pick),
-		fallback: either(func(lane *cluster) Picker { return lane.fallback }, ordinary.fallback),
+		pick:     either(func(lane *subset) Picker { return lane.pick }, ordinary.pick),
+		fallback: either(func(lane *subset) Picker { return lane.fallback }, ordinary.fallback),
 		trial: func(ctx context.Context) *Endpoint {
 			trial := ordinary.trial
 			if lane := lanes[LaneFromContext(ctx)]; lane != nil {

@@ -26,13 +26,14 @@ type Pool struct {
 	client   *Client  // or nil
 	service  string
 
-	// Pointers, since the released Pool is a comparable type.
+	// These are pointers because Pool was released as a comparable type, which funcs and slices would undo.
 	monitor *health.Monitor[*Endpoint] // of the ordinary instances
 	isDown  *func(Instance) bool       // or nil
 
-	// Build and the logger run under rebuilding, so only a change to this Pool may wait for it.
+	// The user's Build and logger run under rebuilding, and may block. So nothing waits for
+	// this lock but a change to this same Pool.
 	rebuilding sync.Mutex
-	panicked   bool        // in the last Build
+	panicked   bool        // the last Build did, and that has been logged
 	rerouting  atomic.Bool // a goroutine waits for rebuilding, to look at the route
 }
 
@@ -42,11 +43,12 @@ type poolState struct {
 	failure   noPick      // for when none of them gives an endpoint
 	endpoints []*Endpoint // all, sorted by ID
 	routing   routing
-	ordinary  *cluster
-	lanes     map[string]*cluster // nil unless the route has lanes on
+	ordinary  *subset
+	lanes     map[string]*subset // nil unless the route has lanes on
 }
 
-// A noPick is formatted only when it is read, so that neither a rebuild nor a failed pick pays for that.
+// A noPick is the error of a failed pick. It is formatted only when it is read,
+// so that neither a rebuild nor a failed pick pays for that.
 type noPick struct {
 	service string
 	cause   error
@@ -205,12 +207,12 @@ func (p *Pool) rebuild(endpoints []*Endpoint) {
 		s.routing = p.client.routes.track(p, len(endpoints) > 0)
 	}
 	ordinary, lanes := byLane(endpoints)
-	s.ordinary = p.newCluster(p.monitor, s.routing, ordinary)
+	s.ordinary = p.newSubset(p.monitor, s.routing, ordinary)
 	s.pickers = s.ordinary.pickers
 	if s.routing.route.Lanes && len(lanes) > 0 {
-		s.lanes = map[string]*cluster{}
+		s.lanes = map[string]*subset{}
 		for lane, members := range lanes {
-			s.lanes[lane] = p.newCluster(p.laneMonitor(members), s.routing, members)
+			s.lanes[lane] = p.newSubset(p.laneMonitor(members), s.routing, members)
 		}
 		s.pickers = inLanes(s.lanes, s.pickers)
 	}
@@ -220,7 +222,7 @@ func (p *Pool) rebuild(endpoints []*Endpoint) {
 		p.monitor.Log.Error("rollcall: the balancer's Build panicked; picks fail until one succeeds", "error", err)
 	}
 	s.failure, p.panicked = noPick{p.service, s.whyNoPick()}, err != nil
-	if p.monitor.Stopped() { // during Build
+	if p.monitor.Stopped() { // the Pool was stopped while Build ran
 		return
 	}
 	p.state.Store(p.noticingFirstCall(s))
@@ -283,7 +285,7 @@ func (s *poolState) whyNoPick() error {
 	return errNoneServing
 }
 
-// stop is for when the Client no longer follows the service. No Build starts
+// stop is called when the Client no longer follows the service. No Build starts
 // after it, and it does not wait for one that is running.
 func (p *Pool) stop() {
 	p.monitor.Stop()

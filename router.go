@@ -24,7 +24,7 @@ type router struct {
 	watchers task.Watchers[*route.Table]
 
 	// "near" goes by where the client's own service has its instances.
-	own         atomic.Pointer[service] // nil until a route needs it, or if it serves none
+	own         atomic.Pointer[service] // nil until a route needs it, and if the client registers none
 	ownChanged  task.Signal
 	followsOwn  sync.Once
 	loadStarted sync.Once
@@ -69,8 +69,9 @@ func (r *router) take(state *model.Config) {
 	r.setReport(report)
 }
 
-// setReport has the process's record written again only if it calls a service. One that
-// only looks at services, as the command does, must not become listed by loading the routes.
+// setReport keeps what the process says of its routes. It has the process's record written only
+// if the process has called a service. Otherwise a program that merely looks at services, as the
+// command does, would appear in the list of processes because it had loaded the routes.
 func (r *router) setReport(report store.RoutesReport) {
 	r.report.Store(&report)
 	if len(r.c.calls.Called()) > 0 {
@@ -139,14 +140,15 @@ func (r *router) routing(service string) routing {
 	return now
 }
 
-// listChanged is told of each change to a service's instances.
+// listChanged is called after each change to a service's instances. A change to the client's
+// own service alters how many callers each zone has, and so the shares under "near".
 func (r *router) listChanged(s *service) {
 	if s == r.own.Load() {
 		r.ownChanged.Raise()
 	}
 }
 
-// followOwn keeps own the first, by name, of the services that the client registers.
+// followOwn keeps r.own up to date, and rebuilds the Pools whenever that service changes.
 func (r *router) followOwn() {
 	for life := r.c.link.Life; ; {
 		var retry <-chan time.Time
@@ -165,7 +167,7 @@ func (r *router) followOwn() {
 	}
 }
 
-// ownService returns nil if the client registers none.
+// ownService returns the first, by name, of the services that the client registers, or nil if there is none.
 func (c *Client) ownService(ctx context.Context) (*service, error) {
 	var names []string
 	for _, l := range c.leases.Leases() {

@@ -63,7 +63,7 @@ func (t *transport) begin(req *http.Request) (*httpcall.Call[*Endpoint], error) 
 func (t *transport) CloseIdleConnections() { t.base.CloseIdleConnections() }
 
 // inLane gives a request the same lane in its context and in its baggage header.
-// Where they differ the header's counts only if WithLane has not been called.
+// If WithLane has been called, its lane replaces the header's. Otherwise the header's holds.
 func inLane(req *http.Request) httpcall.Request {
 	out := httpcall.Request{Request: req, Context: req.Context()}
 	values := req.Header[baggage.Header]
@@ -81,9 +81,9 @@ func inLane(req *http.Request) httpcall.Request {
 // An httpService is a service as Transport calls it.
 type httpService struct {
 	calls httpcall.Service
-	pool  atomic.Pointer[Pool] // the service's own, or wider while lapsed instances get calls
+	pool  atomic.Pointer[Pool] // the service's own Pool or, while lapsed instances get calls, wider
 
-	wider      *Pool // has those too, since Pick and Begin must not see them
+	wider      *Pool // has the lapsed instances too; it is separate because Pick and Begin must not see them
 	lapses     *lapse.Watch[Instance]
 	stopLapses func()
 }
@@ -93,7 +93,9 @@ func (s *service) overHTTP() *httpService {
 		return h
 	}
 	h := s.pool.client.newHTTPService(s)
-	if !s.http.CompareAndSwap(nil, h) || s.pool.monitor.Stopped() { // another call was first, or Stop may have missed h
+	// Nobody else will stop h if another call has stored its own first, or if the service's
+	// Stop ran before h was stored.
+	if !s.http.CompareAndSwap(nil, h) || s.pool.monitor.Stopped() {
 		h.stopLapses()
 	}
 	return s.http.Load()

@@ -46,7 +46,8 @@ func (b Body) Failed() bool { return b.loan != nil && b.loan.failed.Load() }
 // maxRecorded is the longest stream that Record keeps.
 const maxRecorded = 64 << 10
 
-// Record has a short stream kept as it is read, for [Request.UseRecording]. Call it before the attempt is sent.
+// Record keeps a copy of a streamed body while it is read, if the body is short, so that
+// [Request.UseRecording] can send it again. Call it before the attempt is sent.
 func (b Body) Record() {
 	if b.loan != nil {
 		b.loan.recording = true
@@ -159,7 +160,7 @@ type loan struct {
 	kept   bool // no other attempt will get the body, so Close closes it
 	closed bool
 
-	recording bool // and nothing that was read is missing from recorded
+	recording bool // Record was called, and recorded has all that has been read
 	recorded  []byte
 	atEOF     bool
 }
@@ -182,7 +183,7 @@ func (l *loan) Read(p []byte) (int, error) {
 	if err == io.EOF {
 		l.atEOF = true
 	} else if err != nil {
-		l.failed.Store(!l.closed) // else net/http cut the read short
+		l.failed.Store(!l.closed) // after net/http's Close, an error is no fault of the caller's body
 	}
 	return n, err
 }

@@ -34,14 +34,15 @@ func (s Split) Sides(instances []Instance) []Group {
 		weights[side] += float64(inst.Weight)
 		total += float64(inst.Weight)
 	}
-	asked, atZero, most := make([]float64, len(sides)), make([]float64, len(sides)), make([]float64, len(sides))
+	asked, atZero, limits := make([]float64, len(sides)), make([]float64, len(sides)), make([]float64, len(sides))
 	for i, weight := range weights {
-		most[i] = MaxOverload * weight / max(total, 1)
+		limits[i] = MaxOverload * weight / max(total, 1)
 		if asked[i] = float64(s.Share(i)); asked[i] == 0 {
 			atZero[i] = weight
 		}
 	}
-	pour(pour(1, sides, asked, most), sides, atZero, most)
+	excess := distribute(1, sides, asked, limits)
+	distribute(excess, sides, atZero, limits)
 	return sides
 }
 
@@ -53,9 +54,10 @@ func (s Split) Share(side int) Share {
 	return s[side].Share
 }
 
-// pour shares amount out among sides by their claims, giving none more than its most.
-// It returns what none of the claimants has room for, and uses up claims.
-func pour(amount float64, sides []Group, claims, most []float64) (left float64) {
+// distribute shares amount out among sides in proportion to their claims. A side that would get
+// more than its limit gets the limit, its claim is set to 0, and the others share the rest again.
+// It returns the amount for which no side with a claim has room.
+func distribute(amount float64, sides []Group, claims, limits []float64) (left float64) {
 	for {
 		total, full := 0.0, -1
 		for _, claim := range claims {
@@ -66,7 +68,7 @@ func pour(amount float64, sides []Group, claims, most []float64) (left float64) 
 		}
 		for i, claim := range claims {
 			if claim > 0 {
-				if sides[i].Share = amount * claim / total; sides[i].Share > most[i] {
+				if sides[i].Share = amount * claim / total; sides[i].Share > limits[i] {
 					full = i
 				}
 			}
@@ -74,8 +76,8 @@ func pour(amount float64, sides []Group, claims, most []float64) (left float64) 
 		if full < 0 {
 			return 0
 		}
-		sides[full].Share, claims[full] = most[full], 0
-		amount -= most[full]
+		sides[full].Share, claims[full] = limits[full], 0
+		amount -= limits[full]
 	}
 }
 

@@ -50,7 +50,8 @@ func (m *Memo[T]) Recall(list List, create func(List) T) T {
 	return made
 }
 
-// goldenRatio is 2^64 divided by it. Its multiples spread more evenly than any other's.
+// goldenRatio is 2^64 divided by the golden ratio. Its multiples cover the range of a uint64
+// more evenly than those of any other number.
 const goldenRatio = 0x9e3779b97f4a7c15
 
 // mix is SplitMix64's finalizer: each bit of x changes about half the result.

@@ -18,25 +18,25 @@ type Load struct {
 // RecentPicks counts the picks that a reported load may not show yet. A new load
 // starts a new count. An instance whose load stays the same sends no report, so
 // the count also starts again after recentPicksKept. The zero value is ready.
-type RecentPicks struct{ count, lapse atomic.Int64 }
+type RecentPicks struct{ count, expiry atomic.Int64 }
 
 const recentPicksKept = 10 * time.Second
 
 // add reports false if another pick got in since seen was read.
 func (r *RecentPicks) add(seen int64, now time.Duration) bool {
 	if seen == 0 {
-		r.lapse.Store(int64(now + recentPicksKept))
+		r.expiry.Store(int64(now + recentPicksKept))
 	}
 	return r.count.CompareAndSwap(seen, seen+1)
 }
 
-// Pick returns the index of the least, and counts a pick of it at now on a monotonic clock.
+// Pick returns the index of the least loaded entry, and counts that pick. now is on any monotonic clock.
 func (l Loads) Pick(now time.Duration) int {
 	for {
 		var best int
 		var least float64
 		var seen int64
-		var lapsed bool
+		var expired bool
 		// Ties go to a random one, or all clients would choose the same.
 		for n, i := 0, rand.IntN(len(l)); n < len(l); n, i = n+1, i+1 {
 			if i == len(l) {
@@ -44,13 +44,13 @@ func (l Loads) Pick(now time.Duration) int {
 			}
 			load := &l[i]
 			picks := load.Recent.count.Load()
-			lapsed = lapsed || picks != 0 && int64(now) > load.Recent.lapse.Load()
+			expired = expired || picks != 0 && int64(now) > load.Recent.expiry.Load()
 			if cost := (load.Reported + float64(picks) + 1) * load.PerWeight; n == 0 || cost < least {
 				best, least, seen = i, cost, picks
 			}
 		}
-		if lapsed {
-			// All at once: one that started again alone would get every pick until it had caught up.
+		if expired {
+			// Reset all counts together. An entry that was reset alone would get every pick until it had caught up.
 			for _, load := range l {
 				load.Recent.count.Store(0)
 			}

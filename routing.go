@@ -4,77 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
-	"github.com/rollcall/rollcall/internal/call/health"
 	"github.com/rollcall/rollcall/internal/call/route"
 	"github.com/rollcall/rollcall/internal/call/weighted"
-	"github.com/rollcall/rollcall/internal/errs"
 )
-
-// A cluster is endpoints that are each other's peers, with their pickers: the
-// ordinary instances of a service, or those of one lane. It is immutable.
-type cluster struct {
-	pickers
-	health.Lists[*Endpoint]
-	endpoints []*Endpoint // draining ones too
-	monitor   *health.Monitor[*Endpoint]
-	buildErr  error
-}
-
-type pickers struct {
-	pick     Picker // over Serving
-	trial    Picker // over WithTrials, or nil
-	fallback Picker // over Aside
-}
-
-// newCluster needs p.rebuilding.
-func (p *Pool) newCluster(m *health.Monitor[*Endpoint], r routing, endpoints []*Endpoint) *cluster {
-	for _, e := range endpoints {
-		if e.run.monitor == nil {
-			e.run.monitor = m
-		}
-	}
-	c := &cluster{endpoints: endpoints, monitor: m, Lists: m.Review(endpoints)}
-	c.pick, c.buildErr = p.build(r, c.Serving)
-	if c.Diverting { // a suspicion is no reason to call a build that has been withdrawn
-		c.WithTrials = slices.DeleteFunc(c.WithTrials, r.atZero(c.Serving))
-	}
-	if c.WithTrials != nil {
-		c.trial, _ = p.build(r, c.WithTrials) // after a panic it picks none
-	}
-	fallback := sync.OnceValue(func() Picker { // it is seldom needed
-		pick, _ := p.build(r, c.Aside)
-		return pick
-	})
-	c.fallback = func(ctx context.Context) *Endpoint { return fallback()(ctx) }
-	return c
-}
-
-// publish shows the cluster in the client's Health and its log.
-func (c *cluster) publish() { c.monitor.Publish(c.endpoints) }
-
-// withdraw undoes publish.
-func (c *cluster) withdraw() {
-	c.monitor.Review(nil)
-	c.monitor.Publish(nil)
-}
-
-// build never runs the balancer once the Pool has stopped.
-func (p *Pool) build(r routing, endpoints []*Endpoint) (Picker, error) {
-	pick, b := Picker(pickNone), p.balancer
-	if p.monitor.Stopped() {
-		return pick, nil
-	}
-	if b == nil {
-		b = builtIn(r.route.Balancer)
-	}
-	err := errs.Contain(func() error {
-		pick = r.build(b, endpoints)
-		return nil
-	})
-	return pick, err
-}
 
 // A routing is a service's route as it applies to this process.
 type routing struct {
@@ -112,12 +45,12 @@ func (r routing) build(b Balancer, endpoints []*Endpoint) Picker {
 // divided picks among endpoints that a route has divided into sides, and those into zones.
 type divided struct {
 	sides  []route.Group
-	inSide []Picker
-	byKey  route.Ranges // over sides
+	inSide []Picker     // for each side
+	byKey  route.Ranges // chooses a side by a key's hash
 
-	inZone  []Picker
-	sideOf  []int
-	byPoint route.Ranges // over zones
+	inZone  []Picker     // for each zone of each side
+	sideOf  []int        // the side of each of those
+	byPoint route.Ranges // chooses one of those by the next of points
 	points  *weighted.Sequence
 }
 
@@ -144,7 +77,8 @@ func (d *divided) pick(ctx context.Context) *Endpoint {
 	return nil
 }
 
-// atZero returns a test for the endpoints whose side of the split gets none of the calls to inUse.
+// atZero returns a function that reports whether an endpoint's side of the split gets no
+// calls while inUse are the endpoints that serve.
 func (r routing) atZero(inUse []*Endpoint) func(*Endpoint) bool {
 	split := r.route.Split
 	if split == nil {
