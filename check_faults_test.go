@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/test/redistest"
 	"github.com/rollcall/rollcall/internal/test/testbed"
 )
@@ -104,4 +105,37 @@ func TestABlockedValidateHoldsUpOnlyItsOwnBindingAndShows(t *testing.T) {
 	assert.Equal(t, 30, blocked.Get().Limit)
 	assert.NoError(t, blocked.Err())
 	assert.Zero(t, n.Stats().Behind)
+}
+
+// A stuck struct's Validate returns only when the test lets it, unless the limit is 0.
+type stuck struct {
+	Limit int `config:"limit" default:"0"`
+}
+
+var stuckReached, stuckReleased = make(chan struct{}), make(chan struct{})
+
+func (s *stuck) Validate() error {
+	if s.Limit != 0 {
+		stuckReached <- struct{}{}
+		<-stuckReleased
+	}
+	return nil
+}
+
+func TestABlockedValidateHoldsUpNoCanaryOfAnotherConfig(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	operator, n := join(t, s, eventsOnly), join(t, s, eventsOnly)
+	testbed.Bind[stuck](n, "stuck")
+	b := testbed.Bind[settings](n, "app")
+	operator.Set("stuck", "limit", "1")
+	testbed.Receive(t, stuckReached)
+	defer func() { stuckReleased <- struct{}{} }()
+
+	started := make(chan error, 1)
+	go func() {
+		started <- errOf(n.Config("app").StartCanary(t.Context(), setting("limit", "20"), rollcall.Target{Percent: 100}))
+	}()
+	require.NoError(t, testbed.Receive(t, started))
+	assert.Equal(t, 20, b.Get().Limit)
 }

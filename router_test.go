@@ -55,6 +55,21 @@ func TestWaitOnRoutesWaitsForTheCallers(t *testing.T) {
 	})
 }
 
+func TestWaitOnRoutesBlamesNoCallerThatStops(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	operator, caller := splitFleet(t, s, ""), join(t, s, eventsOnly)
+	picksOnly(t, caller, "a", "b")
+	seesCallers(t, operator, 1)
+	caller.Link.DropMessages()
+	revision := operator.Set(rollcall.RoutesConfig, "pay.retries", "1")
+	outcome, poll := throughPolls(t, operator, func(ctx context.Context) error { return operator.Config(rollcall.RoutesConfig).Wait(ctx, revision) })
+	poll()
+	require.Empty(t, outcome)
+	require.NoError(t, caller.Close())
+	assert.NoError(t, testbed.Receive(t, outcome))
+}
+
 func TestABadStoredRouteKeepsItsLastGoodValueAndIsReported(t *testing.T) {
 	t.Parallel()
 	s := redistest.Mini(t)
