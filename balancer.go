@@ -43,7 +43,7 @@ type Endpoint struct {
 
 // An instanceRun is what a Pool has learned of an instance since the instance last started.
 type instanceRun struct {
-	health.Record
+	health.Member
 	monitor *health.Monitor[*Endpoint] // that of its lane; set before it is first picked
 
 	// These keep balancers' state from one Build to the next. They live with a list's
@@ -79,7 +79,7 @@ func (e *Endpoint) known() *instanceRun {
 	return e.run
 }
 
-func (e *Endpoint) record() *health.Record { return &e.known().Record }
+func (e *Endpoint) record() *health.Member { return &e.known().Member }
 
 // InFlight returns the number of this client's calls that have begun and not ended.
 func (e *Endpoint) InFlight() int {

@@ -109,11 +109,11 @@ func (p *Pool) init() {
 
 func (p *Pool) newMonitor() *health.Monitor[*Endpoint] {
 	m := &health.Monitor[*Endpoint]{Service: p.service, Log: slog.Default(), Key: KeyFromContext}
-	m.Record = func(e *Endpoint) *health.Record {
+	m.Member = func(e *Endpoint) *health.Member {
 		if e.Draining {
 			return nil
 		}
-		return &e.run.Record
+		return &e.run.Member
 	}
 	m.Rebuild = func() {
 		p.rebuilding.Lock()

@@ -34,7 +34,7 @@ type Attempt[E any] struct {
 	began    time.Duration
 
 	answered time.Duration // when, or 0
-	settled  bool          // it was a trial, and its answer has been judged
+	judged   bool          // it was a trial, and its answer has been judged
 }
 
 // Begin counts a call as in flight on m. End must follow.
@@ -45,20 +45,20 @@ func (a *Attempt[E]) Begin(ctx context.Context, mon *Monitor[E], endpoint E, m *
 	}
 }
 
-// Answered stops the call's clock and settles a trial, as at the headers of a
+// Answered stops the call's clock and judges a trial, as at the headers of a
 // response: a long download is no slow server.
 func (a *Attempt[E]) Answered(err error) {
 	a.answered = Now()
 	a.member.noteAnswer()
-	if a.settled = a.member.OnTrial(); a.settled && a.monitor.detector.Answered(a.member, a.call(err, a.answered)) {
+	if a.judged = a.member.OnTrial(); a.judged && a.monitor.detector.Answered(a.member, a.call(err, a.answered)) {
 		a.monitor.Rebuild()
 	}
 }
 
-// End members how the call went, and tells the hooks.
+// End records how the call went, and tells the hooks.
 func (a *Attempt[E]) End(err error) {
 	call := a.call(err, Now())
-	if a.settled {
+	if a.judged {
 		call.Began = 0 // before any trial, so that it is not judged a second time
 	}
 	counted, review := a.monitor.detector.End(a.member, call)
@@ -118,7 +118,8 @@ func (a *Attempt[E]) hadNoTime() bool {
 
 var errCanceledLate = errs.Mark(context.Canceled, ErrAbandoned)
 
-// shown returns the error that hooks see: nil, what counted, or a cancellation.
+// shown returns the error that hooks see. It is what counted against the instance. If nothing
+// did, it is nil for a call that was answered, and a cancellation for one that was not.
 func shown(counted Outcome, err error) error {
 	switch {
 	case counted == Abandoned:

@@ -97,8 +97,8 @@ func (d *Detector) Admit(m *Member, now time.Duration) (admitted, review bool) {
 	return true, review
 }
 
-// Answered settles a trial before its call ends, as at the headers of a long
-// download. It reports whether a Review is due. Give End that call with Began 0.
+// Answered judges a trial before its call ends, as at the headers of a long download. It reports
+// whether a Review is due. Give that call to End with Began 0, so that it is not judged again.
 func (d *Detector) Answered(m *Member, c Call) (review bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -116,7 +116,7 @@ func (m *Member) EndGood(took time.Duration) bool {
 	return true
 }
 
-// End members the end of a call. It returns the outcome that counted, and whether
+// End records the end of a call. It returns the outcome that counted, and whether
 // a Review is due. After a call that went badly, Tick is due.
 func (d *Detector) End(m *Member, c Call) (counted Outcome, review bool) {
 	if c.Outcome == Good && m.EndGood(c.Took) {
@@ -172,7 +172,7 @@ func (d *Detector) blame(m *Member, c Call) Outcome {
 	return c.Outcome
 }
 
-// judgeServing weighs a bad call, and reports whether m went aside.
+// judgeServing weighs a bad call on a member that serves, and reports whether that went aside.
 func (d *Detector) judgeServing(m *Member, c Call) bool {
 	d.visit(m, c.Ended)
 	m.addCheckpoint(d.total)
@@ -180,7 +180,8 @@ func (d *Detector) judgeServing(m *Member, c Call) bool {
 	if c.Outcome == Failed {
 		inARow = m.failed.extend(m.seen.good())
 	}
-	hangs, halfAside := d.hangs(m), others.limited >= (1+others.peers+others.limited)/2
+	hangs, inUse := d.hangs(m), 1+others.peers+others.limited
+	halfAside := others.limited >= inUse/2
 	var reason Reason
 	switch {
 	case c.Outcome == Unreachable:

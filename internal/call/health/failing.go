@@ -40,7 +40,7 @@ func (w *recentCalls) judge(good int64, now time.Duration) error {
 	calls := w.bad + good - w.goodThen
 	if w.open() && (calls >= windowCalls || now-w.opened >= longestWindow) {
 		if w.failing {
-			w.failing = 3*w.bad > calls // less than it takes to begin, so that a rate near half does not flap
+			w.failing = 3*w.bad > calls // a third keeps it failing, so that a rate near half does not flap
 		} else {
 			w.failing = 2*w.bad > calls && w.bad > 1
 		}

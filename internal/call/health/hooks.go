@@ -26,22 +26,14 @@ type hook[E any] struct {
 
 // Hook has fn called at the end of each Attempt, until stop.
 func (all *Monitors[E]) Hook(fn func(context.Context, Ended[E])) (stop func()) {
-	added := &hook[E]{fn: fn}
-	all.editHooks(func(hooks []*hook[E]) []*hook[E] { return append(hooks, added) })
-	return func() {
-		all.editHooks(func(hooks []*hook[E]) []*hook[E] {
-			return slices.DeleteFunc(hooks, func(h *hook[E]) bool { return h == added })
-		})
-	}
-}
-
-func (all *Monitors[E]) editHooks(edit func([]*hook[E]) []*hook[E]) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if hooks := edit(slices.Clone(all.currentHooks())); len(hooks) == 0 {
-		all.hooks.Store(nil)
-	} else {
-		all.hooks.Store(&hooks)
+	added := &hook[E]{fn: fn}
+	all.hooks.Store(new(append(slices.Clone(all.currentHooks()), added)))
+	return func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		all.hooks.Store(new(slices.DeleteFunc(slices.Clone(all.currentHooks()), func(h *hook[E]) bool { return h == added })))
 	}
 }
 

@@ -86,9 +86,6 @@ func (r Reason) String() string {
 	}[r]
 }
 
-// Record is Member.
-type Record = Member
-
 // A Member is an instance as a Detector knows it: what calls have shown since it last started.
 // The zero value is ready.
 type Member struct {
@@ -103,7 +100,7 @@ type Member struct {
 	failures atomic.Uint64
 	answered atomic.Bool // since the last look for overdue members
 	inTryout atomic.Bool // it was idle, and gets calls of the running tryout
-	avoided  atomic.Bool // it serves, but reported calls go elsewhere: see Review
+	avoided  atomic.Bool // it serves, but reported calls go elsewhere: it is diverted, or awaits a trial
 
 	// For the log. They belong to the caller of Monitor.Publish.
 	id, addr       string
@@ -119,7 +116,7 @@ type Member struct {
 	scanned
 }
 
-// Name says how the log calls the instance. earlier is its run before this one, or nil.
+// Name says how the log calls the instance. earlier is its Member before it restarted, or nil.
 func (m *Member) Name(id, addr string, earlier *Member) {
 	if m.id, m.addr = id, addr; earlier != nil {
 		m.announced = earlier.announced

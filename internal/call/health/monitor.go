@@ -20,7 +20,7 @@ type Monitor[E any] struct {
 	Service string
 	InLane  bool // its endpoints are those of a lane, whose failures are not the service's
 	Log     *slog.Logger
-	Record  func(E) *Member              // nil for an endpoint that takes no calls
+	Member  func(E) *Member              // nil for an endpoint that takes no calls
 	Key     func(context.Context) string // returns a call's hash key, if it has one
 	Rebuild func()                       // asks the pool to Review and Publish again
 
@@ -29,7 +29,7 @@ type Monitor[E any] struct {
 	Changed func() // is told when what is aside, called or failing has changed
 
 	detector        Detector
-	timer           atomic.Pointer[time.Timer] // for the service's next review
+	timer           atomic.Pointer[time.Timer] // for the next Review
 	called, stopped atomic.Bool
 	ticking         atomic.Bool            // a tick is scheduled
 	failing         atomic.Pointer[string] // the cause, while most recent calls fail
@@ -37,7 +37,7 @@ type Monitor[E any] struct {
 	aside           int                    // how many were at the last Publish
 }
 
-// KeepOutliers turns the comparison with peers off.
+// KeepOutliers turns the comparisons with peers off.
 func (mon *Monitor[E]) KeepOutliers() { mon.detector.KeepOutliers = true }
 
 // Lists sort endpoints by the calls that they get, and keep their order. One that is down is in none.
@@ -55,18 +55,17 @@ type Lists[E any] struct {
 	Diverting bool
 }
 
-// Review says where endpoints stand now, and has Rebuild called when that next changes.
-func (mon *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
-	mon.members = mon.members[:0]
+// Review sorts endpoints into Lists, and has Rebuild called when time alone will change those.
+func (mon *Monitor[E]) Review(endpoints []E) Lists[E] {
+	mon.members = make([]*Member, 0, len(endpoints))
 	up, members := make([]E, 0, len(endpoints)), make([]*Member, 0, len(endpoints))
 	for _, e := range endpoints {
-		if m := mon.Record(e); m != nil {
+		if m := mon.Member(e); m != nil {
 			if mon.members = append(mon.members, m); !m.down.Load() {
 				up, members = append(up, e), append(members, m)
 			}
 		}
 	}
-	clear(mon.members[len(mon.members):cap(mon.members)])
 	now := Now()
 	var timer *time.Timer
 	if next := mon.detector.Review(members, now); next != 0 {
@@ -74,25 +73,24 @@ func (mon *Monitor[E]) Review(endpoints []E) (lists Lists[E]) {
 	}
 	mon.replaceTimer(timer)
 
-	// A call that ends during this loop may change a Reason. Each is read once, so
-	// that its endpoint is in exactly one of Serving and Aside.
-	lists.Serving, lists.Diverting = up[:0], mon.detector.diverting.Load()
-	tryout := slices.ContainsFunc(members, func(m *Member) bool { return m.inTryout.Load() })
+	lists := Lists[E]{Serving: up[:0], WithTrials: make([]E, 0, len(up)), Diverting: mon.detector.diverting.Load()}
+	tryout, differ := slices.ContainsFunc(members, func(m *Member) bool { return m.inTryout.Load() }), false
 	for i, e := range up {
-		m := members[i]
-		aside := m.Reason().Aside()
-		first := m.getsReportedCalls(aside, tryout)
-		if differs := first == aside; differs && lists.WithTrials == nil {
-			lists.WithTrials = append(make([]E, 0, len(up)), lists.Serving...)
-		}
-		if lists.WithTrials != nil && first {
-			lists.WithTrials = append(lists.WithTrials, e)
-		}
+		// A call that ends during this loop may change the Reason. It is read once,
+		// so that the endpoint is in exactly one of Serving and Aside.
+		aside := members[i].Reason().Aside()
 		if aside {
 			lists.Aside = append(lists.Aside, e)
 		} else {
 			lists.Serving = append(lists.Serving, e)
 		}
+		if members[i].getsReportedCalls(aside, tryout) {
+			lists.WithTrials = append(lists.WithTrials, e)
+		}
+		differ = differ || len(lists.WithTrials) != len(lists.Serving)
+	}
+	if !differ {
+		lists.WithTrials = nil
 	}
 	return lists
 }
@@ -213,4 +211,4 @@ func (mon *Monitor[E]) Stop() {
 // Stopped reports whether Stop has been called.
 func (mon *Monitor[E]) Stopped() bool { return mon.stopped.Load() }
 
-func (mon *Monitor[E]) hooked() bool { return mon.All != nil && mon.All.hooks.Load() != nil }
+func (mon *Monitor[E]) hooked() bool { return mon.All != nil && len(mon.All.currentHooks()) > 0 }

@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 )
 
-// Monitors are all those of one client: what it may call, what it has
-// called, and who wants to hear of each call. The zero value is ready.
+// Monitors joins the Monitors of one client. It knows the endpoints that the client may call, the
+// services that it has called, and the hooks that hear of each call. The zero value is ready.
 type Monitors[E any] struct {
 	// CalledChanged, if set before use, is told when a service joins or leaves the
 	// called. It runs under mu, which keeps those in order, and must not block.
 	CalledChanged func(service string, called bool)
 
-	hooks atomic.Pointer[[]*hook[E]] // never changed, only replaced; nil for none
+	hooks atomic.Pointer[[]*hook[E]] // never changed, only replaced
 
 	mu     sync.Mutex          // never held while user code runs
 	lists  map[*Monitor[E]][]E // those that are not empty
@@ -89,8 +89,8 @@ func (all *Monitors[E]) Failing() map[string]string {
 	return failing
 }
 
-// mostWithoutInstances keeps a flood of names that are no service, as a gateway
-// may pass on, from crowding the real ones out of a process's bounded record.
+// mostWithoutInstances limits how many called services without an instance are reported. A gateway
+// may pass on any name, and a flood of those would crowd the real ones out of what the process stores.
 const mostWithoutInstances = 100
 
 // Called returns the services that have been picked from, sorted.

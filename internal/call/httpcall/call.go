@@ -34,7 +34,7 @@ type Target[E any] struct {
 	Instance
 	Endpoint E
 	Monitor  *health.Monitor[E]
-	Record   *health.Record
+	Record   *health.Member
 
 	MayBeLapsed bool // its lease may have lapsed, so each of its answers must have proof
 

@@ -46,7 +46,7 @@ type fleet struct {
 
 type instance struct {
 	id       string
-	record   health.Record
+	record   health.Member
 	server   *http.Server
 	accepted chan net.Conn
 	closed   chan struct{}
@@ -81,7 +81,7 @@ func start(t *testing.T, settings string, handlers ...http.HandlerFunc) *fleet {
 	}
 	f.monitor = &health.Monitor[*instance]{
 		Service: "pay", Log: f.service.Log, Key: func(context.Context) string { return "" },
-		Record: func(in *instance) *health.Record { return &in.record },
+		Member: func(in *instance) *health.Member { return &in.record },
 		Rebuild: func() {
 			f.mu.Lock()
 			defer f.mu.Unlock()
