@@ -3,7 +3,6 @@ package rollcall
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -32,14 +31,15 @@ func (c *Client) WatchConnected(ctx context.Context, name string, connected func
 func (c *Client) watchConnected(s *service, connected func(Instance, time.Time) bool) (lists <-chan []Instance, stop func()) {
 	w := c.newLapseWatch(s.name)
 	w.Evidence = func(inst Instance, lapsed time.Time) lapse.Evidence {
-		// A lapse shows a TTL and a sweep after the last heartbeat. A connection made
-		// since then may be to whatever took the address over.
+		// A caller learns of a lapse up to a TTL and two resyncs after the last heartbeat. The instance
+		// may have died right after that, so a later connection may be to whatever took its address over.
 		if connected(inst, lapsed.Add(-c.opts.TTL-2*c.opts.RefreshInterval)) {
 			return lapse.Proven
 		}
 		return lapse.Gone
 	}
-	// A snapshot only points to immutable state. The list is copied when it is called.
+	// A snapshot is cheap to take, since it only points to immutable state. Calling it copies the
+	// list, which the goroutine below does once the reader has received the one before.
 	type snapshot func() []Instance
 	take := func(v lapse.Selection[Instance]) snapshot {
 		listed := s.pool.state.Load().endpoints
@@ -84,14 +84,17 @@ func (c *Client) newLapseWatch(service string) *lapse.Watch[Instance] {
 	}
 }
 
-// listWith returns a copy of the listed instances and of the lapsed ones, sorted by ID.
-func listWith(listed []*Endpoint, kept, waiting []Instance) []Instance {
+// listWith returns a copy of the listed instances and of the lapsed ones, sorted by ID. Those that wait are Draining.
+func listWith(listed []*Endpoint, kept, waiting map[string]Instance) []Instance {
 	var list []Instance
-	for i, inst := range slices.Concat(kept, waiting) {
-		inst.Draining = i >= len(kept)
+	for _, inst := range kept {
 		list = append(list, inst.clone())
 	}
-	// One that is lapsing is in the Pool a moment longer.
+	for _, inst := range waiting {
+		inst.Draining = true
+		list = append(list, inst.clone())
+	}
+	// An instance leaves the Pool just after its lapse is noted. Until then it is here twice, and the first counts.
 	list = append(list, instancesOf(listed)...)
 	slices.SortStableFunc(list, func(a, b Instance) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(list, func(a, b Instance) bool { return a.ID == b.ID })
@@ -149,8 +152,9 @@ func (s *service) lists(id string) bool {
 // in whether more than half of a service has lapsed.
 func takesOrdinaryCalls(inst *Instance) bool { return !inst.Draining && inst.Lane == "" }
 
-// noteLapses must be called before changes go into the Pool, and applied
-// afterwards. An instance that is removed has lapsed, unless it is among the dismissed.
+// noteLapses tells the service's watches of changes. Call it before those go into the Pool, so that
+// a lapsed instance is kept before it is removed, and call applied afterwards. An instance that
+// is removed has lapsed, unless it is among the dismissed.
 func (s *service) noteLapses(changes map[string]*Instance, dismissed map[string]bool) (applied func()) {
 	watches := s.pool.client.lapses.Of(s.name)
 	if len(watches) == 0 {
@@ -181,7 +185,7 @@ func (s *service) noteLapses(changes map[string]*Instance, dismissed map[string]
 	}
 	return func() {
 		for _, w := range watches {
-			w.Listed(ids, slices.Collect(maps.Keys(dismissed)), listed)
+			w.Listed(ids, dismissed, listed)
 		}
 	}
 }

@@ -8,7 +8,6 @@ package lapse
 
 import (
 	"maps"
-	"slices"
 	"time"
 )
 
@@ -36,31 +35,30 @@ type tracker[I any] struct {
 type entry[I any] struct {
 	instance I
 	at       time.Time
-	gone     bool // for good, but it still counts toward the half
+	gone     bool // it never gets calls again, but still counts as one that has lapsed
 }
 
-// A Selection sorts the lapsed instances that are not gone, each list by ID.
+// A Selection holds the lapsed instances that are not gone, by ID.
 type Selection[I any] struct {
-	Kept    []I // get calls
-	Waiting []I // may get calls later: their proof is stale, or too few have lapsed
-
-	keptIDs, waitingIDs []string
-	majority            bool
+	Kept    map[string]I // get calls
+	Waiting map[string]I // may get calls later: their proof is stale, or too few have lapsed
 }
 
-// Has reports whether either list has that ID.
+// Has reports whether the instance is kept or waiting.
 func (v Selection[I]) Has(id string) bool {
-	_, kept := slices.BinarySearch(v.keptIDs, id)
-	_, waiting := slices.BinarySearch(v.waitingIDs, id)
+	_, kept := v.Kept[id]
+	_, waiting := v.Waiting[id]
 	return kept || waiting
 }
+
+func (v Selection[I]) empty() bool { return len(v.Kept)+len(v.Waiting) == 0 }
 
 func (t *tracker[I]) lapse(id string, instance I, now time.Time) {
 	if t.lapsed == nil {
 		t.lapsed = map[string]*entry[I]{}
 	}
 	if !t.keeping {
-		t.lastCall = now // calls are not counted while all are listed, so Patience starts here
+		t.lastCall = now // nobody has noted calls until now, so Patience starts here
 	}
 	t.lapsed[id] = &entry[I]{instance: instance, at: now}
 }
@@ -74,27 +72,27 @@ func (t *tracker[I]) dismiss(id string) {
 }
 
 // review asks for the evidence of each instance that is not gone, with the time of its lapse.
-func (t *tracker[I]) review(now time.Time, evidence func(I, time.Time) Evidence) (v Selection[I]) {
+func (t *tracker[I]) review(now time.Time, evidence func(I, time.Time) Evidence) Selection[I] {
 	// While lapsed instances are kept, none is forgotten: with one fewer, they might
 	// no longer be the majority, and the others would lose their calls.
 	if !t.keeping {
 		maps.DeleteFunc(t.lapsed, func(_ string, e *entry[I]) bool { return now.Sub(e.at) >= Patience })
 	}
-	v.majority = len(t.lapsed) > t.listed
-	for _, id := range slices.Sorted(maps.Keys(t.lapsed)) {
-		e, found := t.lapsed[id], Gone
+	v, majority := Selection[I]{map[string]I{}, map[string]I{}}, len(t.lapsed) > t.listed
+	for id, e := range t.lapsed {
+		found := Gone
 		if !e.gone && now.Sub(t.lastCall) < Patience {
 			found = evidence(e.instance, e.at)
 		}
 		switch {
 		case found == Gone:
 			e.gone = true
-		case found == Proven && v.majority:
-			v.Kept, v.keptIDs = append(v.Kept, e.instance), append(v.keptIDs, id)
+		case found == Proven && majority:
+			v.Kept[id] = e.instance
 		default:
-			v.Waiting, v.waitingIDs = append(v.Waiting, e.instance), append(v.waitingIDs, id)
+			v.Waiting[id] = e.instance
 		}
 	}
-	t.keeping = v.majority && len(v.Kept)+len(v.Waiting) > 0
+	t.keeping = majority && !v.empty()
 	return v
 }

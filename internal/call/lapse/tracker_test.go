@@ -1,6 +1,8 @@
 package lapse
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,7 +57,7 @@ func TestWhoGetsCallsAfterALapse(t *testing.T) {
 			}
 			v = tr.review(now, func(id string, _ time.Time) Evidence { return evidence[id] })
 		}
-		assert.Equal(t, c.kept, strings.Join(v.Kept, ""), name)
-		assert.Equal(t, c.waiting, strings.Join(v.Waiting, ""), name)
+		assert.Equal(t, c.kept, strings.Join(slices.Sorted(maps.Values(v.Kept)), ""), name)
+		assert.Equal(t, c.waiting, strings.Join(slices.Sorted(maps.Values(v.Waiting)), ""), name)
 	}
 }

@@ -2,6 +2,7 @@ package lapse
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,15 +19,13 @@ type Watch[I any] struct {
 	Evidence func(instance I, lapsed time.Time) Evidence
 	Renew    func(I)            // asks for new proof, and does not wait for it; may be nil
 	Show     func(Selection[I]) // is called when the selection or the service's list has changed
-	Changed  func()             // is told when Kept has changed
+	Changed  func()             // is told when the kept instances have changed
 
 	stopped atomic.Bool
-	open    atomic.Bool // the selection is not empty
-	kept    atomic.Pointer[[]string]
+	latest  atomic.Pointer[Selection[I]]
 
 	mu      sync.Mutex
 	tracker tracker[I]
-	shown   Selection[I]
 	calls   uint64
 	timer   *time.Timer
 }
@@ -43,15 +42,15 @@ func (w *Watch[I]) Lapse(instances map[string]I, listed int) {
 	w.review(true)
 }
 
-// Listed follows each change of the service's list. It takes the IDs that have been
-// listed, and those that have unregistered or that an operator has drained.
-func (w *Watch[I]) Listed(ids, dismissed []string, listed int) {
+// Listed is called after each change of the service's list. It takes the IDs that have been listed,
+// those that have unregistered or that an operator has drained, and the number that are now listed.
+func (w *Watch[I]) Listed(ids []string, dismissed map[string]bool, listed int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, id := range ids {
 		w.tracker.relist(id)
 	}
-	for _, id := range dismissed {
+	for id := range dismissed {
 		w.tracker.dismiss(id)
 	}
 	w.tracker.listed = listed
@@ -77,18 +76,20 @@ func (w *Watch[I]) review(listChanged bool) {
 			w.calls, w.tracker.lastCall = calls, now
 		}
 	}
-	was, v := w.shown, w.tracker.review(now, w.Evidence)
-	w.shown = v
-	w.open.Store(len(v.Kept)+len(v.Waiting) > 0)
-	keptChanged := !slices.Equal(v.keptIDs, was.keptIDs)
-	if listChanged || keptChanged || !slices.Equal(v.waitingIDs, was.waitingIDs) {
+	was, v := w.selection(), w.tracker.review(now, w.Evidence)
+	w.latest.Store(&v)
+	keptChanged := !sameIDs(v.Kept, was.Kept)
+	if listChanged || keptChanged || !sameIDs(v.Waiting, was.Waiting) {
 		w.Show(v)
 	}
 	if keptChanged {
-		w.announce(was.keptIDs, v.keptIDs)
+		w.announce(len(was.Kept), slices.Sorted(maps.Keys(v.Kept)))
 	}
-	if v.majority && w.Renew != nil {
-		for _, instance := range slices.Concat(v.Kept, v.Waiting) {
+	if w.tracker.keeping && w.Renew != nil {
+		for _, instance := range v.Kept {
+			w.Renew(instance)
+		}
+		for _, instance := range v.Waiting {
 			w.Renew(instance)
 		}
 	}
@@ -100,32 +101,32 @@ func (w *Watch[I]) review(listChanged bool) {
 	}
 }
 
-func (w *Watch[I]) announce(was, kept []string) {
-	w.kept.Store(&kept)
+func sameIDs[I any](a, b map[string]I) bool {
+	return maps.EqualFunc(a, b, func(I, I) bool { return true })
+}
+
+func (w *Watch[I]) announce(keptBefore int, kept []string) {
 	w.Changed()
 	switch {
 	case len(kept) == 0:
 		w.Log.Info("rollcall: calls go only to listed instances again")
-	case len(was) == 0:
+	case keptBefore == 0:
 		w.Log.Warn("rollcall: most leases have lapsed; calls go on to the instances that still answer", "ids", kept)
 	default:
 		w.Log.Info("rollcall: the lapsed instances that get calls have changed", "ids", kept)
 	}
 }
 
-// Open reports whether any lapsed instance gets calls, or may yet. It takes no lock.
-func (w *Watch[I]) Open() bool { return w.open.Load() }
-
-// Kept returns the sorted IDs of the lapsed instances that get calls. It takes no lock.
-func (w *Watch[I]) Kept() []string {
-	if kept := w.kept.Load(); kept != nil {
-		return *kept
+// selection returns that of the last review. It takes no lock.
+func (w *Watch[I]) selection() Selection[I] {
+	if v := w.latest.Load(); v != nil {
+		return *v
 	}
-	return nil
+	return Selection[I]{}
 }
 
-// Stop ends the reviews. It does not wait for one that is running.
-func (w *Watch[I]) Stop() { w.stopped.Store(true) }
+// Open reports whether any lapsed instance gets calls, or may yet. It takes no lock.
+func (w *Watch[I]) Open() bool { return !w.selection().empty() }
 
 // Watches are those of one client. The zero value is ready.
 type Watches[I any] struct {
@@ -133,7 +134,7 @@ type Watches[I any] struct {
 	byService map[string][]*Watch[I] // each list is replaced, never changed
 }
 
-// Add has Of return w, until stop, which also stops it.
+// Add has Of return w, until stop. That also ends its reviews, and does not wait for one that is running.
 func (ws *Watches[I]) Add(service string, w *Watch[I]) (stop func()) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -142,7 +143,7 @@ func (ws *Watches[I]) Add(service string, w *Watch[I]) (stop func()) {
 	}
 	ws.byService[service] = append(slices.Clone(ws.byService[service]), w)
 	return func() {
-		w.Stop()
+		w.stopped.Store(true)
 		ws.mu.Lock()
 		defer ws.mu.Unlock()
 		rest := slices.DeleteFunc(slices.Clone(ws.byService[service]), func(other *Watch[I]) bool { return other == w })
@@ -159,23 +160,19 @@ func (ws *Watches[I]) Of(service string) []*Watch[I] {
 	return ws.byService[service]
 }
 
-// Kept returns, by service, the sorted IDs that any Watch keeps. It is nil if there are none.
-func (ws *Watches[I]) Kept() (kept map[string][]string) {
+// Kept returns, by service, the sorted IDs that any Watch keeps.
+func (ws *Watches[I]) Kept() map[string][]string {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	kept := map[string][]string{}
 	for service, watches := range ws.byService {
-		var ids []string
+		instances := map[string]I{}
 		for _, w := range watches {
-			ids = append(ids, w.Kept()...)
+			maps.Copy(instances, w.selection().Kept)
 		}
-		if len(ids) == 0 {
-			continue
+		if len(instances) > 0 {
+			kept[service] = slices.Sorted(maps.Keys(instances))
 		}
-		if kept == nil {
-			kept = map[string][]string{}
-		}
-		slices.Sort(ids)
-		kept[service] = slices.Compact(ids)
 	}
 	return kept
 }
