@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -34,8 +35,8 @@ type listener struct{ hear func(message string) }
 
 // A ping is shared by the barriers that begin before it is sent.
 type ping struct {
-	done chan struct{}
-	err  error // set before done is closed
+	done task.Signal // closed
+	err  error       // set before that
 }
 
 func (p *ping) finish(err error) {
@@ -90,7 +91,7 @@ var errSilent = errors.New("the pub/sub connection is silent")
 func (s *subscriber) barrier(ctx context.Context, patience time.Duration) error {
 	s.mu.Lock()
 	if s.down == nil && s.next == nil {
-		s.next = &ping{done: make(chan struct{})}
+		s.next = &ping{done: task.NewSignal()}
 	}
 	p, down := s.next, s.down
 	s.mu.Unlock()
@@ -98,14 +99,10 @@ func (s *subscriber) barrier(ctx context.Context, patience time.Duration) error 
 	if down != nil {
 		return down
 	}
-	select {
-	case <-p.done:
-		return p.err
-	case <-time.After(patience):
-		return errSilent
-	case <-ctx.Done():
-		return ctx.Err()
+	if finished, err := s.link.Await(ctx, p.done, patience); !finished {
+		return cmp.Or(err, errSilent)
 	}
+	return p.err
 }
 
 // missedEvent says that the connection answers pings but did not bring an event.
