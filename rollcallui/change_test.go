@@ -103,7 +103,7 @@ func TestOnlyTheCanaryThatWasShownIsSteered(t *testing.T) {
 	start := func() (id string) {
 		started := s.change("canary", s.reviewed(editing("limit", "5")))
 		require.Equal(t, http.StatusOK, started.status, started.body)
-		return regexp.MustCompile(`name="canary" value="([^"]+)"`).FindStringSubmatch(s.shows("/config?name=shop", "On trial in 1 of 2").body)[1]
+		return regexp.MustCompile(`name="canary" value="([^"]+)"`).FindStringSubmatch(s.shows("/config?name=shop", "In effect in 1 of 2").body)[1]
 	}
 	steer := func(id, do, target string) answer {
 		return s.post("/canary", "config", "shop", "canary", id, "do", do, "target", target)
@@ -122,7 +122,7 @@ func TestOnlyTheCanaryThatWasShownIsSteered(t *testing.T) {
 	}
 	assert.Contains(t, steer(second, "retarget", "half").field("error"), "neither a share")
 	assert.Equal(t, http.StatusOK, steer(second, "retarget", "100%").status)
-	s.shows("/config?name=shop", "On trial in 2 of 2")
+	s.shows("/config?name=shop", "In effect in 2 of 2")
 	assert.Equal(t, "Promoted, as revision 1.", steer(second, "promote", "").field("toast"))
 	assert.Contains(t, s.get("/history?name=shop").text(), "by ada")
 }

@@ -140,7 +140,10 @@ func configPage(v *visit) (any, error) {
 		return concern(b, config.Revision) - concern(a, config.Revision)
 	}
 	processes, _ := look(v, &v.processes, "") // without them, a row still has its host and its ID
-	view.Statuses = first(statusesShown, statusRows(slices.SortedStableFunc(slices.Values(r.Statuses), byConcern), processes))
+	view.Statuses.Shown = statusRows(slices.SortedStableFunc(slices.Values(r.Statuses), byConcern), processes)
+	if !v.query.Has("processes") {
+		view.Statuses = first(statusesShown, view.Statuses.Shown)
+	}
 	if !v.streaming {
 		back := link("config", "name", name)
 		if view.IsNew {

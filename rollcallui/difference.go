@@ -120,7 +120,7 @@ type differenceView struct {
 	Changes        excerpt[difference]
 }
 
-// differencePage shows all of a revision or, without one, of the canary. It may be large, so it is not live.
+// differencePage shows all of a revision or, without one, of the canary. That may be large, so a stream leaves it out.
 func differencePage(v *visit) (any, error) {
 	view := differenceView{Name: v.query.Get("name"), Revision: v.query.Get("revision")}
 	if v.streaming {
@@ -128,10 +128,14 @@ func differencePage(v *visit) (any, error) {
 	}
 	if view.Revision == "" {
 		canary, err := v.op.Canary(v.ctx, view.Name)
-		if canary != nil {
-			view.Changes.Shown = differences(canary.Changes, nil, inFull)
+		if err != nil {
+			return nil, err
 		}
-		return view, err
+		if canary == nil {
+			return nil, failure(http.StatusNotFound, "no canary of this config is running; if one was promoted, the history has its change")
+		}
+		view.Changes.Shown = differences(canary.Changes, nil, inFull)
+		return view, nil
 	}
 	history, err := v.op.History(v.ctx, view.Name)
 	if err != nil {

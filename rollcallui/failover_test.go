@@ -56,7 +56,7 @@ func TestAWriteDuringASentinelFailoverIsReportedTrulyAndMadeOnce(t *testing.T) {
 			s = s.serving(rollcallui.New(s.console.Client, rollcallui.Options{
 				Authorize: func(*http.Request) (string, bool, error) { return "ada", true, nil },
 			}))
-			s.console.Set("shop", "note", "before")
+			s.change("write", s.reviewed(editing("note", "before"))) // so that Redis knows the script
 			form := s.reviewed([]string{"config", "shop", "key", "note", "value:note", "after"})
 			version.Store(new(s.read("shop").Version))
 

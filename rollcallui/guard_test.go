@@ -178,7 +178,7 @@ func TestAnInvalidationThatFailsIsNotMadeUpFor(t *testing.T) {
 
 func TestAWriteWhoseAnswerIsLostSaysWhatIsKnown(t *testing.T) {
 	s := newSite(t)
-	s.console.Set("shop", "note", "before") // which loads the script
+	s.change("write", s.reviewed(editing("note", "before"))) // so that Redis knows the script
 	form := s.reviewed([]string{"config", "shop", "key", "note", "value:note", "after"})
 	version := s.read("shop").Version
 	var arrives atomic.Bool

@@ -21,7 +21,11 @@ func (s *site) follow(from answer, text string) answer {
 	s.t.Helper()
 	link := regexp.MustCompile(`href="([^"]+)"[^>]*>` + regexp.QuoteMeta(text) + `</a>`).FindStringSubmatch(from.body)
 	require.NotNil(s.t, link, "no link %q in: %s", text, from.text())
-	return s.get("/" + html.UnescapeString(link[1]))
+	target := html.UnescapeString(link[1])
+	if strings.HasPrefix(target, "?") {
+		return s.get(from.path + target)
+	}
+	return s.get("/" + target)
 }
 
 func TestAnInstanceAndItsProcessLeadToEachOther(t *testing.T) {
@@ -57,6 +61,16 @@ func TestAConfigsProcessesOnOneHostAreToldApartAndLinked(t *testing.T) {
 		process := s.follow(answer{body: row}, "shared-host")
 		assert.Equal(t, instances.FindAllString(textOf(row), -1), instances.FindAllString(process.text(), -1))
 	}
+}
+
+func TestEveryBindingOfAConfigCanBeReached(t *testing.T) {
+	s := newSite(t)
+	p := s.process("host")
+	for range 32 {
+		testbed.Bind[settings](p, "shop")
+	}
+	all := s.follow(s.shows("/config?name=shop", "Show 2 more"), "Show 2 more")
+	assert.Equal(t, 32, strings.Count(all.body, `<li id="binding:`))
 }
 
 func TestTheLinksToCallersListExactlyThose(t *testing.T) {

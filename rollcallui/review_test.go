@@ -70,6 +70,16 @@ func TestEveryKeyOfALargeRevisionCanBeSeen(t *testing.T) {
 	assert.Contains(t, textOf(s.post("/change", "config", "shop", "rollback", "0").field("review")), "key-119 value → not set")
 }
 
+func TestTheLinkToACanarysChangeSaysWhenTheCanaryHasEnded(t *testing.T) {
+	s := newSite(t)
+	s.bind("host-a")
+	k, err := s.console.Config("shop").StartCanary(t.Context(), rollcall.Change{Set: map[string]string{"note": "new"}}, rollcall.Target{Percent: 100})
+	require.NoError(t, err)
+	assert.Contains(t, s.get("/difference?name=shop").text(), "→ new")
+	require.NoError(t, k.Abort(t.Context()))
+	assert.Contains(t, s.get("/difference?name=shop").text(), "no canary of this config is running")
+}
+
 func TestTheFirstWriteCanBeRolledBack(t *testing.T) {
 	s := newSite(t)
 	s.console.Set("shop", "note", "first")

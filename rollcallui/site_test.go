@@ -118,6 +118,7 @@ type answer struct {
 	status int
 	header http.Header
 	body   string
+	path   string // that was asked for, without the query
 }
 
 // do sends a request with the headers' names and values in turn. It is safe on any goroutine.
@@ -135,7 +136,7 @@ func (s *site) do(method, path, body string, headers ...string) answer {
 	}
 	content, _ := io.ReadAll(resp.Body) // a cut shows in what the test asserts
 	_ = resp.Body.Close()
-	return answer{resp.StatusCode, resp.Header, string(content)}
+	return answer{resp.StatusCode, resp.Header, string(content), req.URL.Path}
 }
 
 func (s *site) get(path string, headers ...string) answer {

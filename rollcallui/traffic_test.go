@@ -36,25 +36,38 @@ func TestAServiceThatFailsEveryCallShowsOnTheOverviewTheMapAndItsPage(t *testing
 	assert.Contains(t, s.open("/service?name=stock")("Calls by caller"), `class="failures" d=""`)
 }
 
-func TestASoleInstanceThatHangsShowsOnTheOverview(t *testing.T) {
-	s := newSite(t)
-	hanging := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	t.Cleanup(hanging.Close)
-	s.process("pay-host").Must(rollcall.Instance{Service: "pay", Addr: hanging.Listener.Addr().String()})
-	caller := s.process("orders-host")
-	caller.Sees("pay", hanging.Listener.Addr().String())
-	client := &http.Client{Transport: caller.Transport(nil), Timeout: 50 * time.Millisecond}
-	testbed.StartLoad(t, 8, func() error {
-		resp, err := client.Get("http://pay/")
-		if err == nil {
-			err = resp.Body.Close()
-		}
-		return err
-	})
+func TestAServiceThatHangsOrAnswers500ShowsOnTheOverview(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		ids     []string
+		handler http.HandlerFunc
+	}{
+		"a sole instance hangs":      {[]string{"sole"}, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }},
+		"every instance answers 500": {[]string{"a", "b"}, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			for _, id := range c.ids {
+				server := httptest.NewServer(c.handler)
+				t.Cleanup(server.Close)
+				s.process("pay-host").Must(rollcall.Instance{Service: "pay", ID: id, Addr: server.Listener.Addr().String()})
+			}
+			caller := s.process("orders-host")
+			caller.Sees("pay", c.ids...)
+			client := &http.Client{Transport: caller.Transport(nil), Timeout: 50 * time.Millisecond}
+			testbed.StartLoad(t, 4, func() error {
+				resp, err := client.Get("http://pay/")
+				if err == nil {
+					err = resp.Body.Close()
+				}
+				return err
+			})
 
-	overview := s.shows("/", "pay fails most of the recent calls of 1 of 1 caller")
-	assert.NotContains(t, overview.text(), "all well")
-	assert.Contains(t, overview.body, `class="arrow bad"`)
+			overview := s.shows("/", "pay fails most of the recent calls of 1 of 1 caller")
+			assert.NotContains(t, overview.text(), "all well")
+			assert.Contains(t, overview.body, `class="arrow bad"`)
+		})
+	}
 }
 
 func TestEveryFindingCanBeReachedWorstFirst(t *testing.T) {

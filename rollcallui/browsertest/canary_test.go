@@ -25,7 +25,7 @@ func TestTwoPeopleSteerOneCanary(t *testing.T) {
 	bob.fill("#steer [name=target]", "50%")
 	bob.press(kb.Enter)
 	bob.agree("50% is not wider than 100%")
-	ada.sees("On trial in 1 of 2")
+	ada.sees("In effect in 1 of 2")
 
 	ada.delayPosts()
 	ada.click("[value=abort]")

@@ -58,7 +58,7 @@ func TestABadValueIsRefusedAndAGoodOneGoesByCanary(t *testing.T) {
 	b.fill(".review [name=target]", "host=host-b")
 	b.press(kb.Enter)
 	b.leavesDraft()
-	b.sees("On trial in 1 of 2 processes")
+	b.sees("In effect in 1 of 2 processes")
 	assert.Equal(t, []int{10, 25}, []int{first.Get().Limit, second.Get().Limit})
 
 	b.click("[value=promote]")
@@ -78,10 +78,10 @@ func TestWidenACanaryAndAbortIt(t *testing.T) {
 	b.review()
 	b.click(".review [value=canary]")
 	b.leavesDraft()
-	b.sees("On trial in 1 of 2 processes")
+	b.sees("In effect in 1 of 2 processes")
 	b.fill("#steer [name=target]", "100%")
 	b.press(kb.Enter)
-	b.sees("On trial in 2 of 2 processes")
+	b.sees("In effect in 2 of 2 processes")
 	b.until(`!document.getElementById("steer").ariaBusy`) // a form that awaits its answer ignores a click
 	b.click("[value=abort]")
 	b.until(`!document.querySelector(".canary")`)

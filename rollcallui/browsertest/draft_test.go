@@ -47,6 +47,22 @@ func TestADecimalCommaIsRefusedWithItsCause(t *testing.T) {
 	b.sees(`"0,5" has a comma`)
 }
 
+func TestAnErrorKeepsTheLetterCaseOfWhatWasTyped(t *testing.T) {
+	f, b := start(t)
+	f.bind("host-a")
+	// A style sheet can change letters in ways that the page's text does not show.
+	const restyled = `[...document.querySelectorAll("body *")].filter(e =>
+		[null, "::first-letter", "::first-line"].some(part => getComputedStyle(e, part).textTransform !== "none")).map(e => e.innerText)`
+	for page, message := range map[string]string{
+		"config?name=shop&rollback=abc": `"abc" is not a revision's number`,
+		"config?name=iPhone":            `there is no config "iPhone"`,
+	} {
+		b.visit(page)
+		b.sees(message)
+		assert.Empty(t, b.evaluate(restyled), page)
+	}
+}
+
 func TestADraftOutlivesPagingARollbackAndItsOwnWrite(t *testing.T) {
 	f, b := start(t)
 	var pairs []string

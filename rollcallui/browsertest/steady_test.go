@@ -74,6 +74,28 @@ func TestARowUnderThePointerStaysWhateverHappensAboveIt(t *testing.T) {
 	assert.InDeltaSlice(t, spot, b.place(drainOf("b")), 2)
 }
 
+func TestTheFirstCountsOfCallsMoveNoButtonOnAPhone(t *testing.T) {
+	f, b := start(t)
+	for _, id := range []string{"a", "b"} {
+		f.process("host").Add("pay", id)
+	}
+	f.avoid(f.process("caller"), "pay", "")
+	run(b, chromedp.EmulateViewport(360, 800))
+	b.visit("service?name=pay")
+	b.sees("on host")
+	b.sees("Calls by caller")
+	counted := b.place(drainOf("b"))
+
+	// A page comes without counts, and only its stream brings them.
+	b.evaluate(`Promise.all([import("./static/morph.js"), fetch(location).then(response => response.text())]).then(([{ morphChildren }, html]) => {
+		morphChildren(document.getElementById("live"), new DOMParser().parseFromString(html, "text/html").getElementById("live"));
+		const box = document.querySelector('[id="instance:b"] [value=drain]').getBoundingClientRect();
+		window.uncounted = [box.x + box.width / 2, box.y + box.height / 2];
+	})`)
+	b.until("window.uncounted")
+	assert.InDeltaSlice(t, counted, run(b, chromedp.Evaluate[[]float64]("uncounted")), 2)
+}
+
 func TestAButtonThatHasJustMovedTakesNoPress(t *testing.T) {
 	f, b := start(t)
 	p := f.process("host")
