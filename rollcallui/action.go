@@ -9,8 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/audit"
 )
 
-// An outcome tells the page's script what to do after it has sent a form. The
-// form itself is never sent back, so what was typed stays, and no secret returns.
+// An outcome tells the page's script what to do after it has sent a form. The server
+// never renders the form again, so what was typed stays in the browser, and no secret is sent back.
 type outcome struct {
 	Toast  string `json:"toast,omitempty"`  // a line to show
 	Review string `json:"review,omitempty"` // HTML for the form's review
@@ -34,7 +34,8 @@ type question struct{ text, yes string }
 func (q question) Error() string { return q.text }
 
 // confirm returns a question, unless the user has agreed to this very text: if the
-// danger has changed meanwhile, it asks again. A program is not asked, as by the command.
+// danger has changed meanwhile, it asks again. Only a browser is asked, since a script
+// that posts the form cannot answer.
 func (s submission) confirm(text, yes string) error {
 	if !s.fromBrowser || s.Get("confirmed") == text {
 		return nil
@@ -42,6 +43,7 @@ func (s submission) confirm(text, yes string) error {
 	return question{text, yes}
 }
 
+// action makes an endpoint of what handles a form.
 func action(do func(context.Context, submission) (outcome, error)) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if err := r.ParseForm(); err != nil {
@@ -49,14 +51,14 @@ func action(do func(context.Context, submission) (outcome, error)) endpoint {
 		}
 		ctx, cancel := writeContext(r)
 		defer cancel()
-		form := submission{r.PostForm, userOf(r), r.Header.Get("Origin") != ""} // browsers send it with every POST
+		form := submission{r.PostForm, userOf(r), r.Header.Get("Origin") != ""} // browsers send an Origin with every POST
 		done, err := do(audit.WithAuthor(ctx, form.who.Name), form)
 		if q, asks := errors.AsType[question](err); asks {
 			sendJSON(w, http.StatusConflict, encode(outcome{Question: q.text, Yes: q.yes}))
 			return nil
 		}
 		if err != nil {
-			done = outcome{Review: done.Review, Error: message(beforeAnyWrite(err))}
+			done = outcome{Review: done.Review, Error: message(explainSilence(err))}
 		}
 		sendJSON(w, statusOf(err), encode(done))
 		return nil

@@ -52,14 +52,16 @@ type document struct {
 	outage *outage
 }
 
-// document tags a value with its hash, after the version that If-Match needs, if there is one.
+// document encodes a value. Its ETag is the version, if any, and then a hash of the body.
+// A PATCH gets the version back from If-Match.
 func (v *visit) document(value any, version string) document {
 	body := encode(value)
 	hash := sha256.Sum256(body)
 	return document{body, fmt.Sprintf(`"%s~%x"`, version, hash[:8]), v.outage}
 }
 
-// heldBy reports whether the client has d already. A proxy that compresses makes a tag weak.
+// heldBy reports whether the client has d already. It looks for the ETag within the header,
+// since a proxy that compresses puts "W/" before it.
 func (d document) heldBy(r *http.Request) bool {
 	return strings.Contains(r.Header.Get("If-None-Match"), d.etag)
 }
@@ -128,7 +130,8 @@ func (c *console) getService(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return document{}, err
 		}
-		// Complaints are an extra: they may be a moment old, and the list goes out without them.
+		// The processes only add who has set an instance aside. That may be a moment old, and if
+		// they cannot be read, the list is sent without it.
 		processes, _ := lookSince(v, &v.processes, "", v.began.Add(-shareFor))
 		return v.document(ops.InstancesOf(list, processes), ""), nil
 	}
@@ -183,7 +186,7 @@ func (doc watched[T]) await(s *source, r *http.Request, d document, wait time.Du
 	var changes <-chan T
 	for err == nil && d.heldBy(r) && ctx.Err() == nil {
 		if changes == nil {
-			changes, _ = doc.watch(ctx) // it fails in an outage, and is tried again
+			changes, _ = doc.watch(ctx) // it fails in an outage, and the next pass tries again
 		}
 		var retry <-chan time.Time
 		if changes == nil || d.outage != nil {

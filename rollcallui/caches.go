@@ -8,7 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/limits"
 )
 
-// cachesPage reads only to learn whether Redis answers: it keeps no list of caches.
+// cachesPage has only a form, since Redis keeps no list of caches. It makes a read to learn whether Redis answers.
 func cachesPage(v *visit) (any, error) {
 	_, _ = look(v, &v.configNames, "") // the visit notes an outage, and the form stays
 	return nil, nil
@@ -31,7 +31,7 @@ func (c *console) invalidate(ctx context.Context, form submission) (outcome, err
 	default:
 		what = count(len(keys), "key", "keys") + " of " + short(cache)
 	}
-	err := c.attempt(ctx, func() error { return c.op.Invalidate(ctx, cache, keys) })
+	err := c.tryWrite(ctx, func() error { return c.op.Invalidate(ctx, cache, keys) })
 	return outcome{Toast: "Sent: every process that has this cache drops " + what + "."}, err
 }
 

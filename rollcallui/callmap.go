@@ -147,7 +147,7 @@ func (b *box) nameWidth() (width int) {
 	return width
 }
 
-func (b *box) need() int { return min(max(b.nameWidth()+boxPadding, narrowestBox), widestBox) }
+func (b *box) neededWidth() int { return min(max(b.nameWidth()+boxPadding, narrowestBox), widestBox) }
 
 // Height has room for all the lines of a long name.
 func (b *box) Height() int {
@@ -164,11 +164,11 @@ func (m *callMap) place(boxes []*box) {
 	columns, widths, heights := map[int][]*box{}, map[int]int{}, map[int]int{}
 	for _, b := range boxes {
 		columns[b.column] = append(columns[b.column], b)
-		widths[b.column] = max(widths[b.column], b.need())
+		widths[b.column] = max(widths[b.column], b.neededWidth())
 		heights[b.column] += b.Height() + rowGap
 		m.Height = max(m.Height, heights[b.column]-rowGap+2*mapMargin)
 	}
-	pull := func(b *box) (sum int) {
+	callersMiddle := func(b *box) (sum int) {
 		for _, caller := range b.callers {
 			sum += caller.middle()
 		}
@@ -176,7 +176,7 @@ func (m *callMap) place(boxes []*box) {
 	}
 	x := mapMargin
 	for column := range len(columns) {
-		slices.SortStableFunc(columns[column], func(a, b *box) int { return cmp.Compare(pull(a), pull(b)) })
+		slices.SortStableFunc(columns[column], func(a, b *box) int { return cmp.Compare(callersMiddle(a), callersMiddle(b)) })
 		y := (m.Height - heights[column] + rowGap) / 2
 		for _, b := range columns[column] {
 			b.X, b.Y, b.Width = x, y, widths[column]

@@ -13,7 +13,7 @@ func (c *console) startCanary(ctx context.Context, req ops.Request, typed string
 	if err != nil {
 		return "", err
 	}
-	return "The canary has started, for " + target.String() + ".", c.attempt(ctx, func() error {
+	return "The canary has started, for " + target.String() + ".", c.tryWrite(ctx, func() error {
 		_, err := c.op.StartCanary(ctx, req, target)
 		return err
 	})
@@ -37,7 +37,7 @@ func (c *console) steerCanary(ctx context.Context, form submission) (outcome, er
 	case "promote":
 		return c.promote(ctx, form, now)
 	case "abort":
-		err := c.attempt(ctx, func() error { return c.op.Abort(ctx, name, id) })
+		err := c.tryWrite(ctx, func() error { return c.op.Abort(ctx, name, id) })
 		return outcome{Toast: "Aborted: every process goes back to the stable values."}, err
 	}
 	return c.retarget(ctx, form, now)
@@ -51,7 +51,7 @@ func (c *console) promote(ctx context.Context, form submission, now ops.ConfigRo
 		}
 	}
 	var result ops.Result
-	err := c.attempt(ctx, func() (err error) {
+	err := c.tryWrite(ctx, func() (err error) {
 		result, err = c.op.Promote(ctx, now.Name, now.Canary.ID, false)
 		return err
 	})
@@ -69,7 +69,7 @@ func (c *console) retarget(ctx context.Context, form submission, now ops.ConfigR
 			visible(target.String()), visible(now.Canary.Target.String())), "Change the target")
 	}
 	if err == nil {
-		err = c.attempt(ctx, func() error { return c.op.Retarget(ctx, now.Name, now.Canary.ID, target) })
+		err = c.tryWrite(ctx, func() error { return c.op.Retarget(ctx, now.Name, now.Canary.ID, target) })
 	}
 	return outcome{Toast: "The canary now goes to " + target.String() + "."}, err
 }

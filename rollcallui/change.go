@@ -45,12 +45,13 @@ func (c *console) change(ctx context.Context, form submission) (outcome, error) 
 	return done, err
 }
 
-// endsCanary joins a review's version to the ID of the canary whose end the review announced.
+// If a review says that the write ends a canary, the form's version is the config's version,
+// then endsCanary, then the canary's ID. The write may end that canary and no other.
 const endsCanary = ";ends="
 
 func (c *console) write(ctx context.Context, req ops.Request, mayEnd string) (toast string, err error) {
 	var result ops.Result
-	err = c.attempt(ctx, func() (err error) {
+	err = c.tryWrite(ctx, func() (err error) {
 		result, err = c.op.WriteReviewed(ctx, req, mayEnd)
 		return err
 	})
@@ -65,7 +66,8 @@ func (c *console) write(ctx context.Context, req ops.Request, mayEnd string) (to
 	return fmt.Sprintf("Wrote revision %d.", result.Revision), err
 }
 
-// findWritten looks whether the config has all that req asks for. If it has not, the write may still be on its way.
+// findWritten reads the config after a write whose answer was lost, to see whether it has all that
+// req asks for. If it has not, the outcome stays unknown, since the write may still be on its way.
 func (c *console) findWritten(ctx context.Context, req ops.Request) (revision int64, found bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
@@ -76,11 +78,11 @@ func (c *console) findWritten(ctx context.Context, req ops.Request) (revision in
 
 // A review is what a draft would do, and what the running processes say of it.
 type review struct {
-	Version    string   // that a write must still find
+	Version    string   // of the config; the write fails if that has changed
 	Overtaken  []string // keys that someone else has written since their fields were opened
 	Undeclared []string // keys that a rollback leaves out
 	Changes    excerpt[difference]
-	Secrets    []string // keys to be marked
+	Secrets    []string // keys that become secret
 
 	Refused                  bool
 	Asked, Accepting, Silent int
@@ -92,13 +94,13 @@ type review struct {
 	IgnoredBy []string // the callers that follow no routes
 }
 
-// A remark is one text of the verdicts, with those who gave it.
+// A remark is one refusal or warning, with the hosts whose processes gave it.
 type remark struct {
 	Text  string
 	Hosts []string
 }
 
-func noted(remarks []remark, text, host string) []remark {
+func withRemark(remarks []remark, text, host string) []remark {
 	at := slices.IndexFunc(remarks, func(r remark) bool { return r.Text == text })
 	if at < 0 {
 		return append(remarks, remark{text, []string{host}})
@@ -107,7 +109,8 @@ func noted(remarks []remark, text, host string) []remark {
 	return remarks
 }
 
-// review also follows a write that has failed with cause, against the config as it is now.
+// review shows what an edit would do to the config as it is now. If the edit has just
+// failed to be written, cause says why, and the user gets that with the new review.
 func (c *console) review(ctx context.Context, e *edit, form submission, cause error) (outcome, error) {
 	state, err := c.rc.Config(e.Config).Read(ctx)
 	if err != nil {
@@ -130,7 +133,7 @@ func (c *console) review(ctx context.Context, e *edit, form submission, cause er
 	r.Overtaken = where(e.open, func(key string) bool {
 		return e.changes(key) && form.Get("seen:"+key) != strconv.FormatInt(state.Entries[key].Revision, 10)
 	})
-	r.tally(result.Verdicts)
+	r.addVerdicts(result.Verdicts)
 
 	if r.Refused {
 		err = failure(http.StatusUnprocessableEntity, "a running process refuses this change, so it cannot be written")
@@ -140,7 +143,7 @@ func (c *console) review(ctx context.Context, e *edit, form submission, cause er
 	return outcome{Review: string(execute("review", r))}, err
 }
 
-func (r *review) tally(verdicts []ops.Verdict) {
+func (r *review) addVerdicts(verdicts []ops.Verdict) {
 	r.Asked = len(verdicts)
 	for _, v := range verdicts {
 		host := cmp.Or(v.Host, v.BindingID)
@@ -148,12 +151,12 @@ func (r *review) tally(verdicts []ops.Verdict) {
 		case !v.Answered:
 			r.Silent++
 		case v.Error != "":
-			r.Refusals = noted(r.Refusals, v.Error, host)
+			r.Refusals = withRemark(r.Refusals, v.Error, host)
 		default:
 			r.Accepting++
 		}
 		for _, warning := range v.Warnings {
-			r.Warnings = noted(r.Warnings, warning, host)
+			r.Warnings = withRemark(r.Warnings, warning, host)
 		}
 	}
 }

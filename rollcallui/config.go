@@ -14,12 +14,12 @@ import (
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
-// A configRow sums up a rollout.
+// A configRow sums up what a config's running bindings report.
 type configRow struct {
 	ops.ConfigRollout
-	Revision, Refused int64  // the newest that a process has, and that one refuses
+	Revision, Refused int64  // the newest revision that some process has, and the newest that some process refuses
 	Refusing          int    // processes
-	Reason            string // of the first
+	Reason            string // of the first that refuses
 
 	OnCanary, RefusingCanary int
 }
@@ -97,8 +97,8 @@ type keyRow struct {
 	Key string
 	ops.Entry
 	OnCanary     bool
-	IsRecipients bool // the key that rollcall config encrypt keeps
-	Overridden   int  // in so many processes
+	IsRecipients bool // it lists the config's recipients, and only "rollcall config encrypt" changes it
+	Overridden   int  // how many processes take it from their environment
 }
 
 var errNoName = failure(http.StatusBadRequest, "a config needs a name that is more than spaces")
@@ -106,7 +106,7 @@ var errNoName = failure(http.StatusBadRequest, "a config needs a name that is mo
 func configPage(v *visit) (any, error) {
 	name := v.query.Get("name")
 	if v.query.Has("new") {
-		if name = strings.TrimSpace(name); name == "" { // it was typed
+		if name = strings.TrimSpace(name); name == "" { // a person typed it, perhaps with spaces around
 			return nil, errNoName
 		}
 	}
@@ -155,7 +155,7 @@ func configPage(v *visit) (any, error) {
 }
 
 func encrypts(config ops.Config) bool {
-	recipients, _ := encryption.ParseRecipients(config.Entries[reserved.Recipients].Value) // without any, it does not
+	recipients, _ := encryption.ParseRecipients(config.Entries[reserved.Recipients].Value) // a bad list gives none
 	return len(recipients) > 0
 }
 

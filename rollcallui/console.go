@@ -73,8 +73,8 @@ func New(rc *rollcall.Client, opts Options) http.Handler {
 		Options: opts, rc: rc, op: op, source: newSource(op), routes: http.NewServeMux(),
 		streams: make(slots, maxStreams), waits: make(slots, maxWaits),
 	}
-	// Pages lie side by side, so that one relative link holds on all of them under
-	// any prefix. Names go in the query, where "/" and ".." mean nothing.
+	// No page's path has a further slash, so the same relative link works on all of them, under
+	// any prefix. A service's or a config's name goes in the query, where "/" and ".." mean nothing.
 	for route, p := range map[string]page{
 		"{$}":        {"overview", "overview", overviewPage},
 		"service":    {"service", "overview", servicePage},
@@ -147,7 +147,8 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.routes.ServeHTTP(w, r)
 }
 
-// ownPath returns r's escaped path below the place where the console is mounted.
+// ownPath returns r's escaped path below the place where the console is mounted. If
+// http.StripPrefix has not removed that part, it is as many segments as the mux's pattern has.
 func ownPath(r *http.Request) string {
 	inner := r.URL.EscapedPath()
 	sent, err := url.ParseRequestURI(r.RequestURI)
@@ -163,7 +164,7 @@ type userKey struct{}
 
 func userOf(r *http.Request) user { return r.Context().Value(userKey{}).(user) }
 
-// admit is the one gate: whatever is not a GET or a HEAD counts as a write.
+// admit authorizes a request, and every request passes it. Whatever is not a GET or a HEAD counts as a write.
 func (c *console) admit(r *http.Request) (who user, err error) {
 	who.rights = c.MayWrite
 	if c.Authorize != nil {
@@ -204,11 +205,11 @@ func (s slots) take() (release func(), err error) {
 
 // allow lets the response take that long from now, whatever the server's WriteTimeout.
 func allow(w http.ResponseWriter, d time.Duration) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d)) // without support, the server's stands
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d)) // if w cannot do that, the server's timeout applies
 }
 
-// writeContext bounds a write, and ends it when its client leaves. Package ops sees
-// to it that a write of several steps is not left halfway.
+// writeContext bounds a write, and ends it when its client leaves. Where an action
+// takes several writes, package ops finishes them all the same.
 func writeContext(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), writeTimeout)
 }

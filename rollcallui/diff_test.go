@@ -43,10 +43,10 @@ func TestADifferenceShowsWhatChanged(t *testing.T) {
 	}
 }
 
-func TestALongDifferenceIsWholeInAReviewAndSaysElsewhereThatItIsCut(t *testing.T) {
+func TestALongDifferenceIsWholeInAReviewAndSaysElsewhereThatItIsAbridged(t *testing.T) {
 	change := ops.Difference{Old: new(strings.Repeat("a\n", 5000)), New: new(strings.Repeat("b\n", 4999) + "the last")}
-	whole, cut := differenceOf(change, inFull), differenceOf(change, abridged)
+	whole, part := differenceOf(change, inFull), differenceOf(change, abridged)
 	assert.Equal(t, 10_000, len(whole.Lines)+strings.Count(whole.Rest, "\n"))
 	assert.Contains(t, whole.Rest, "5000 + the last")
-	assert.Equal(t, difference{Old: cut.Old, New: cut.New, Lines: whole.Lines, IsCut: true}, cut)
+	assert.Equal(t, difference{Old: part.Old, New: part.New, Lines: whole.Lines, IsAbridged: true}, part)
 }

@@ -20,9 +20,9 @@ type difference struct {
 	Default  string // what holds while the key is not set; empty if none is known
 	Note     string
 
-	Lines []diffLine // the first rows of a long value's difference
-	IsCut bool       // there are more
-	Rest  string     // those, as plain text, if they were asked for
+	Lines      []diffLine // the first rows of a long value's difference
+	IsAbridged bool       // there are more
+	Rest       string     // the further rows as plain text, if the difference is shown in full
 }
 
 // How many rows of a difference to work out. What is about to be written is shown in full.
@@ -33,9 +33,9 @@ const (
 
 const keysShown = 50 // of an abridged change
 
-// isCut reports whether some of a change is not shown.
-func isCut(shown excerpt[difference]) bool {
-	return shown.More > 0 || slices.ContainsFunc(shown.Shown, func(d difference) bool { return d.IsCut })
+// isAbridged reports whether some of a change is not shown.
+func isAbridged(shown excerpt[difference]) bool {
+	return shown.More > 0 || slices.ContainsFunc(shown.Shown, func(d difference) bool { return d.IsAbridged })
 }
 
 // differences takes the defaults from entries, which may be nil.
@@ -63,7 +63,8 @@ func differenceOf(change ops.Difference, rows int) difference {
 		return d
 	}
 	lines := diffLines(before, after, rows)
-	// JSON on one line, or laid out anew, differs everywhere. Indented alike, it differs where its values do.
+	// If JSON is on one line or has been formatted, every line differs. So both values are also
+	// compared with the same indentation, where only the changed values differ.
 	if a, b := indented(before), indented(after); strings.TrimSpace(a) == strings.TrimSpace(b) && json.Valid([]byte(a)) {
 		d.Note = "Only spaces and line breaks change, which mean nothing in JSON."
 	} else if a != before || b != after {
@@ -71,7 +72,7 @@ func differenceOf(change ops.Difference, rows int) difference {
 			lines, d.Note = alike, "Both values are indented alike here. What is written keeps its own spaces and line breaks."
 		}
 	}
-	if d.Lines, d.IsCut = slices.Clone(lines[:min(len(lines), abridged)]), len(lines) > abridged; d.IsCut && rows == inFull {
+	if d.Lines, d.IsAbridged = slices.Clone(lines[:min(len(lines), abridged)]), len(lines) > abridged; d.IsAbridged && rows == inFull {
 		d.Rest = plainText(lines[abridged:])
 	}
 	return d

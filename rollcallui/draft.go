@@ -28,9 +28,9 @@ type draft struct {
 type field struct {
 	Key string
 	ops.Entry
-	Control  string // names the case in the template
+	Control  string // the kind of input, as the template "field" knows it
 	Hint     string
-	CRLF     bool   // the value's line ends, which a browser turns into LF
+	CRLF     bool   // the stored value has CRLF; a browser sends LF, so editOf puts the CR back
 	Opened   string // the fingerprint of Value; empty for a new key, whose field always counts as changed
 	IsTrue   bool
 	IsRoute  bool
@@ -44,7 +44,7 @@ func (v *visit) draftOf(name string, config ops.Config, back string) *draft {
 	d := draft{Config: name, Rollback: v.query.Get("rollback"), Back: back}
 	for _, key := range v.query["key"] {
 		if _, exists := config.Entries[key]; !exists {
-			key = strings.TrimSpace(key) // it was typed
+			key = strings.TrimSpace(key) // a person typed it, perhaps with spaces around
 		}
 		if key == "" || len(d.Fields) == maxFields || slices.ContainsFunc(d.Fields, func(f field) bool { return f.Key == key }) {
 			continue
@@ -55,7 +55,7 @@ func (v *visit) draftOf(name string, config ops.Config, back string) *draft {
 		} else if f.Secret && encrypts(config) {
 			f.Hint += " A new one is encrypted before it goes to Redis."
 		}
-		// Other recipients need every secret converted, which takes a private key, and the console has none.
+		// Changing the recipients means encrypting every secret again. That takes a private key, and the console has none.
 		f.ReadOnly = !v.who.MayWriteKey(name, key) || key == reserved.Recipients
 		d.Fields = append(d.Fields, f)
 	}

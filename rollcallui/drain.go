@@ -43,7 +43,7 @@ func (c *console) undrain(ctx context.Context, form submission) (outcome, error)
 
 // setDraining returns the instances that the form names, as they then are.
 func (c *console) setDraining(ctx context.Context, form submission, draining bool) (instances []ops.Instance, err error) {
-	err = c.attempt(ctx, func() (err error) {
+	err = c.tryWrite(ctx, func() (err error) {
 		if process := form.Get("process"); process != "" {
 			instances, err = c.op.DrainProcess(ctx, process, draining)
 		} else {

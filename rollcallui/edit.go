@@ -18,7 +18,7 @@ type edit struct {
 	ops.Request
 	open []string // every key with a field, changed or not
 
-	undeclared []string // once planned: keys that a rollback leaves out
+	undeclared []string // keys that a rollback leaves out; set when Request.Edit runs
 }
 
 // editOf reads a draft's form. The names of a field's controls end in its key.
@@ -34,6 +34,7 @@ func editOf(form submission) (*edit, error) {
 		case form.Has("unset:" + key):
 			e.Delete = append(e.Delete, key)
 		case form.Get("opened:"+key) == fingerprint(value) && !form.Has("pin:"+key):
+			// The field was opened and left as it was, so its key is not written.
 		case form.Has("crlf:" + key):
 			e.Set[key] = strings.ReplaceAll(value, "\n", "\r\n")
 		case form.Has("value:" + key):
@@ -55,8 +56,8 @@ func editOf(form submission) (*edit, error) {
 	return e, nil
 }
 
-// over lays the fields over a rollback: a key with a field gets what the field shows. It leaves
-// out the values of keys that are no longer declared, for which the whole would be refused.
+// over joins the fields with a rollback: a key with a field gets what the field shows. It leaves
+// out keys that no build declares any more, since one of those would have the whole rollback refused.
 func (e *edit) over(rollback ops.Edit) ops.Edit {
 	return func(ctx context.Context, config *rollcall.Config, now rollcall.ConfigState, own rollcall.Change) (rollcall.Change, error) {
 		back, err := rollback(ctx, config, now, own)

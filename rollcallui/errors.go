@@ -39,7 +39,7 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
-// isOutage tells a failure to get an answer from Redis from an answer such as "no such config".
+// isOutage reports whether Redis failed to serve a request. An answer such as "no such config" is no outage.
 func isOutage(err error) bool { return statusOf(err) == http.StatusServiceUnavailable }
 
 func message(err error) string { return strings.TrimPrefix(err.Error(), "rollcall: ") }

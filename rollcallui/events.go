@@ -9,14 +9,15 @@ import (
 	"github.com/rollcall/rollcall/internal/tool/events"
 )
 
-// readEvents returns the record, newest first. As a rule it reads only the last few, and finds the rest in known.
+// readEvents returns the record of changes, newest first. It reads the last few events. If the
+// oldest of those is in known, it takes the rest from there; otherwise it reads them all.
 func (s *source) readEvents(ctx context.Context, _ string, known []events.Event) ([]events.Event, error) {
 	const few = 10
 	newest, err := events.List(ctx, s.op.Client, events.Query{Limit: few})
 	if err != nil || len(newest) == 0 {
 		return nil, err
 	}
-	// An ID alone would not do: they start again if Redis loses the record.
+	// The time is compared too, since the IDs start again if Redis loses the record.
 	overlap := slices.IndexFunc(known, func(e events.Event) bool { return e.ID == newest[0].ID && e.Time.Equal(newest[0].Time) })
 	var older []events.Event
 	if overlap >= 0 {

@@ -16,7 +16,7 @@ import (
 
 var templateFuncs = template.FuncMap{
 	"age": age, "brief": brief, "count": count, "link": link, "number": number, "plural": plural,
-	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong, "join": strings.Join, "isCut": isCut,
+	"short": short, "size": size, "some": some, "text": visible, "isLong": isLong, "join": strings.Join, "isAbridged": isAbridged,
 	"crop": crop, "tone": toneOf, "figure": figure, "percent": percent, "millis": millis,
 	"firstFew": func(names []string) excerpt[string] { return first(3, names) },
 	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
@@ -46,7 +46,7 @@ func number(n int) string {
 	return digits
 }
 
-// figure has as many digits as a measurement is worth.
+// figure writes a measurement with one decimal below ten, and with none above.
 func figure(x float64) string {
 	if x < 9.95 && x != math.Trunc(x) {
 		return strconv.FormatFloat(x, 'f', 1, 64)
@@ -54,7 +54,7 @@ func figure(x float64) string {
 	return number(int(math.Round(x)))
 }
 
-// percent takes a share from 0 to 1. It rounds none down to nothing.
+// percent takes a share from 0 to 1. A tiny share is never shown as 0%.
 func percent(share float64) string {
 	if share > 0 && share < 0.001 {
 		return "<0.1%"
@@ -94,7 +94,7 @@ func size(text string) string {
 	return number(len(text)>>10) + " KiB"
 }
 
-// visible spells out what a page would hide, or let reorder the text around it.
+// visible escapes the characters that a page would hide, and those that reverse the direction of text.
 func visible(text string) string { return printable.Escape(text, "\n\t") }
 
 // isLong reports whether a value needs more than a short line.
@@ -129,7 +129,7 @@ func brief(value string) string {
 	return visible(value)
 }
 
-// link returns the relative URL of a page, with names and values in turn as its query.
+// link returns the relative URL of a page, with a query of pairs: a name, its value, a name, and so on.
 func link(route string, pairs ...string) string {
 	query := url.Values{}
 	for i := 0; i < len(pairs); i += 2 {

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
-// A revision holds no more of its values than a page shows.
+// A revision is one entry of a history. A memo keeps it, so long values are abridged to what a page shows.
 type revision struct {
 	Number          int64
 	Time            time.Time
@@ -38,7 +38,7 @@ func changesOf(r ops.Revision) []ops.Difference {
 	return changes
 }
 
-// Changes returns the first few, with the keys that have a word of the search before the others.
+// Changes returns the first few changed keys. Those that match the search come first, so that none of them is hidden.
 func (r revision) Changes(search string) excerpt[difference] {
 	words := wordsOf(search)
 	rank := func(d difference) int {

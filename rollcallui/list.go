@@ -71,7 +71,7 @@ func wordsOf(search string) []string {
 	return first(most, strings.Fields(strings.ToLower(search))).Shown
 }
 
-// where returns the rows that match, as a new slice: what a memo gave is shared.
+// where returns the rows that match, as a new slice, since other requests share the rows that a memo gave.
 func where[T any](rows []T, match func(T) bool) (matching []T) {
 	for _, row := range rows {
 		if match(row) {
@@ -81,7 +81,7 @@ func where[T any](rows []T, match func(T) bool) (matching []T) {
 	return matching
 }
 
-// pairs gives labels or metadata as search sees them.
+// pairs writes labels or metadata as key=value, which is what a search matches.
 func pairs(labels map[string]string) string {
 	var text strings.Builder
 	for key, value := range labels {

@@ -11,7 +11,7 @@ import (
 
 const (
 	readTimeout = 10 * time.Second
-	// outageMemory is how long after a failed read no request waits for another.
+	// For this long after a read has failed, requests get the last good value at once, and do not wait for the next read.
 	outageMemory = 3 * time.Second
 )
 
@@ -41,9 +41,9 @@ type entry[T any] struct {
 	used         time.Time
 }
 
-// get returns the outcome of a read that began at notBefore or later. Where there
-// is an older value to give, it waits for that only until patience.
-func (m *memo[T]) get(ctx context.Context, key string, notBefore, patience time.Time) reading[T] {
+// get returns the outcome of a read that began at notBefore or later. If that read has
+// not ended by giveUp and there is an older value, it returns the older value with an error.
+func (m *memo[T]) get(ctx context.Context, key string, notBefore, giveUp time.Time) reading[T] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	e := m.entry(key)
@@ -54,7 +54,7 @@ func (m *memo[T]) get(ctx context.Context, key string, notBefore, patience time.
 		}
 		var impatient <-chan time.Time
 		if !e.at.IsZero() {
-			impatient = time.After(time.Until(patience))
+			impatient = time.After(time.Until(giveUp))
 		}
 		if err := m.await(ctx, e.running, impatient); err != nil {
 			return reading[T]{e.value, e.at, err}
@@ -82,7 +82,7 @@ func (m *memo[T]) start(key string, e *entry[T]) {
 	}
 }
 
-// await is called with the lock held, and gives it up meanwhile.
+// await waits for a read. It is called with the lock held, and releases it while it waits.
 func (m *memo[T]) await(ctx context.Context, done <-chan struct{}, impatient <-chan time.Time) error {
 	m.mu.Unlock()
 	defer m.mu.Lock()
@@ -116,7 +116,7 @@ func (m *memo[T]) refresh(key string, e *entry[T], last T) {
 	close(e.running)
 	e.running = nil
 	if e.at.IsZero() {
-		delete(m.entries, key) // so that names of nothing push out no value
+		delete(m.entries, key) // or requests for names that do not exist would push good values out
 	} else {
 		m.evict()
 	}
@@ -140,6 +140,7 @@ func (m *memo[T]) entry(key string) *entry[T] {
 	return m.entries[key]
 }
 
+// evict drops the least recently used value if there are too many.
 func (m *memo[T]) evict() {
 	kept, oldest := 0, ""
 	for key, e := range m.entries {

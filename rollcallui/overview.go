@@ -25,7 +25,7 @@ type serviceRow struct {
 	Callers int // processes
 	Failing int // callers, most of whose recent calls fail
 
-	worst ops.Severity // of the findings about it; empty for none
+	worst ops.Severity // of the findings about the service; empty if there is none
 }
 
 func (s *serviceRow) Serving() int { return s.Instances - s.Draining }

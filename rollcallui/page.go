@@ -22,14 +22,14 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "tmpl/*.html"))
 })
 
-// A page is one view. Its template gets what load returns.
+// A page is one view: load reads what it shows, and the template renders that.
 type page struct {
 	template string
 	section  string // of the navigation
 	load     func(*visit) (any, error)
 }
 
-// A frame is what the layout puts around a page, and what the page's own template gets.
+// A frame is the data for both the layout and the page's own template. Body is what the page's load returned.
 type frame struct {
 	Title, Section string
 	Namespace      string

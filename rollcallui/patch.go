@@ -88,7 +88,7 @@ func readPatch(r *http.Request) (p patch, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&p)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok { // its text would quote a character of a secret
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok { // its own text quotes a character, which may be part of a secret
 		err = fmt.Errorf("bad JSON at byte %d", syntax.Offset)
 	}
 	switch {
@@ -104,7 +104,7 @@ func readPatch(r *http.Request) (p patch, err error) {
 
 var configTag = regexp.MustCompile(`^(?:W/)?"?([^"]+)~[0-9a-f]{16}"?$`)
 
-// versionOf returns the version in If-Match, or nothing for a write that holds on any.
+// versionOf returns the version in If-Match, or "" if the write is for any version.
 func versionOf(r *http.Request) (string, error) {
 	tag := r.Header.Get("If-Match")
 	if _, given := r.Header["If-Match"]; !given || tag == "*" {
@@ -132,7 +132,7 @@ func (c *console) patchConfig(w http.ResponseWriter, r *http.Request) error {
 		Set: p.Set, Delete: p.Delete, Secrets: p.Secrets, IfVersion: version, Author: userOf(r).Name, Comment: p.Comment,
 	}}
 	var result ops.Result
-	err = c.attempt(ctx, func() (err error) {
+	err = c.tryWrite(ctx, func() (err error) {
 		result, err = c.op.Write(ctx, req)
 		return err
 	})

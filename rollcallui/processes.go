@@ -15,13 +15,13 @@ type processesView struct {
 
 type processRow struct {
 	ops.Process
-	Draining          bool // every instance that it serves is
+	Draining          bool // all of its instances are draining
 	MayDrain, MayLift bool // some instance lacks an operator's drain; some instance has one
 }
 
 const processesPerPage = 100
 
-// processFilters are by parameter. Unlike a search, they match exactly.
+// processFilters has a filter for each parameter of the query. Unlike a search, they match exactly.
 var processFilters = map[string]func(p ops.Process, value string) bool{
 	"id":      func(p ops.Process, id string) bool { return p.ID == id },
 	"calls":   func(p ops.Process, service string) bool { return slices.Contains(p.Calls, service) },

@@ -17,7 +17,7 @@ type resource struct{ kind, name string }
 
 func configNamed(name string) resource  { return resource{"config", name} }
 func serviceNamed(name string) resource { return resource{"service", name} }
-func cacheNamed(name string) resource   { return resource{"cache", strings.TrimSpace(name)} } // it is typed
+func cacheNamed(name string) resource   { return resource{"cache", strings.TrimSpace(name)} } // trimmed, as invalidate does
 
 // A user has been admitted. Templates ask its methods what to offer, and they answer
 // by the same rules that a [writeRoute] enforces.
@@ -79,7 +79,7 @@ func (u user) MayDrainProcess(serves map[string][]string) bool { return u.mayAll
 // MayWriteConfig covers every key, rollbacks and canaries.
 func (u user) MayWriteConfig(name string) bool { return u.may(configNamed(name)) }
 
-// MayWriteKey is MayWriteConfig, except for routes.
+// MayWriteKey is like MayWriteConfig, but a route's key may also be written by whoever may write its service.
 func (u user) MayWriteKey(config, key string) bool {
 	return u.mayAll(u.needsForKeys(config, []string{key}))
 }
@@ -122,7 +122,7 @@ func (route writeRoute) serve(w http.ResponseWriter, r *http.Request) error {
 	return route.handler(w, r)
 }
 
-// namedInForm is the needs of a route whose form has the resource's name in a field.
+// namedInForm returns the needs function of a route whose form names the resource in a field.
 func namedInForm(field string, named func(string) resource) func(*http.Request) ([]resource, error) {
 	return func(r *http.Request) ([]resource, error) {
 		if err := r.ParseForm(); err != nil {

@@ -10,7 +10,7 @@ import (
 
 type routeView struct {
 	ops.Route
-	All    []settingRow // with those that are not set
+	All    []settingRow // every setting, also those that are not set
 	Shares []sideRow
 }
 
@@ -39,7 +39,7 @@ func routeViewOf(r ops.Route, list []rollcall.Instance, traffic trafficView) *ro
 }
 
 func sharesOf(sides []ops.Side, splitText string, list []rollcall.Instance, traffic trafficView) []sideRow {
-	split, _ := route.ParseSplit(splitText) // it is in effect
+	split, _ := route.ParseSplit(splitText) // a split that is in effect has parsed before
 	calls, all := make([]uint64, len(sides)), uint64(0)
 	for _, instance := range list {
 		if rate := traffic.Of(instance.ID); rate != nil && instance.Lane == "" {

@@ -15,7 +15,7 @@ type serviceView struct {
 	List            listing[*instanceRow]
 	All, InLanes    int // instances
 	TopLoad         int
-	CalledBy, Calls []string // services; in CalledBy, empty for the processes that serve none
+	CalledBy, Calls []string // services; "" in CalledBy stands for the callers that serve nothing
 	Cause           string   // of one caller's failing calls
 
 	Traffic trafficView
@@ -102,7 +102,8 @@ func servicePage(v *visit) (any, error) {
 	return &s, nil
 }
 
-// ownersOf returns the process behind each instance, by its ID. Of two, the later one has taken the ID over.
+// ownersOf returns the process behind each instance, by its ID. If two claim
+// one ID, the one that started later owns it.
 func ownersOf(service string, oldestFirst []ops.Process) map[string]*ops.Process {
 	owners := map[string]*ops.Process{}
 	for at, p := range oldestFirst {

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	tick = time.Second // between a stream's looks at its page
+	tick = time.Second // how often a stream renders its page
 	// shareFor is how long streams share a read. It is just under a tick, so that
 	// one open page reads at every tick, and many read hardly more often.
 	shareFor = tick * 9 / 10
 	// keepUnchangedFor is how long streams share a config's values and history,
 	// which may be large, while nothing shows that they have changed.
 	keepUnchangedFor = 30 * time.Second
-	patience         = 2 * time.Second // before a request settles for what was last known
+	patience         = 2 * time.Second // how long a request waits for Redis before it shows what was last known
 )
 
 // A source is everything that the console reads. The keyed memos go by a service's or a config's name.
@@ -78,7 +78,8 @@ func (s *source) readServices(ctx context.Context, _ string, last map[string][]r
 	return s.op.EveryInstance(ctx, slices.Collect(maps.Keys(last)))
 }
 
-// readConfig drops a history that was read before a key became secret, which an outage would show again.
+// readConfig forgets the config's history when a key has become secret. That copy has the key's
+// values in plain text, and in an outage it would be shown as the last one known.
 func (s *source) readConfig(ctx context.Context, name string, last ops.Config) (ops.Config, error) {
 	config, err := s.op.Config(ctx, name)
 	for key, entry := range config.Entries {
@@ -90,7 +91,8 @@ func (s *source) readConfig(ctx context.Context, name string, last ops.Config) (
 	return config, err
 }
 
-// forgetUnmasked follows a write, which may have marked secrets even if it failed.
+// forgetUnmasked drops the copies that show keys which req has made secret. It is called
+// after a failed write too, since one whose answer was lost may have been made.
 func (s *source) forgetUnmasked(req ops.Request) {
 	if len(req.Secrets) > 0 {
 		s.configs.forget(req.Config)
@@ -98,12 +100,13 @@ func (s *source) forgetUnmasked(req ops.Request) {
 	}
 }
 
-// A lastChange says when a config's values, its canary or the bindings that declare its keys, were last seen to differ.
+// A lastChange is a cheap summary of a config, from which a stream learns that it must read
+// the values again. It covers the bindings too, since they declare the keys and their defaults.
 type lastChange struct {
 	version  string
 	canary   string // its ID and target
 	bindings []string
-	seen     time.Time
+	seen     time.Time // when one of the above was last found to have changed
 }
 
 func (s *source) readLastChange(ctx context.Context, name string, last lastChange) (lastChange, error) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	trafficWindow = 2 * time.Second // for which the callers count; the next starts with a page's next update
+	trafficWindow = 2 * time.Second // how long the callers count at a time; a page's next update starts the next window
 	trafficStale  = 15 * time.Second
 	plotSpan      = 2 * time.Minute
 	callersShown  = 10
@@ -33,7 +33,8 @@ type sample struct {
 	calls, failures float64
 }
 
-// countTraffic keeps a failure in the log, for the page to show beside the plot.
+// countTraffic has the callers count for one window, and adds the result to log. A failure goes
+// into the log too: as an error, it would have the whole page report an outage.
 func (s *source) countTraffic(ctx context.Context, service string, log trafficLog) (trafficLog, error) {
 	counted, err := s.op.Client.Traffic(ctx, service, trafficWindow)
 	if err != nil {
@@ -57,7 +58,8 @@ type callerRow struct {
 	Serves []string
 }
 
-// trafficOf shows the last window. Only a stream has the callers count: nobody would see the result of another request.
+// trafficOf returns the last window's counts, and starts the next window. It does that only for
+// a stream, since any other request would be answered before its window had ended.
 func (v *visit) trafficOf(service string, processes []ops.Process) trafficView {
 	if !v.streaming {
 		return trafficView{}

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall"
 )
 
-// A visit is one look at the source, for a response or for a stream's update.
+// A visit makes the reads for one response, or for one update of a stream, and notes whether any met an outage.
 type visit struct {
 	*source
 	ctx       context.Context
@@ -41,7 +41,8 @@ func look[T any](v *visit, m *memo[T], key string) (T, error) {
 	return lookSince(v, m, key, v.began)
 }
 
-// lookLarge is look for what a stream reads again only when the config has changed.
+// lookLarge is like look, for a config's values or history. These may be large, so a stream
+// reads them again only when the config has changed.
 func lookLarge[T any](v *visit, m *memo[T], config string) (T, error) {
 	if v.streaming {
 		if change, err := look(v, &v.changes, config); err == nil && v.outage == nil {
@@ -52,7 +53,8 @@ func lookLarge[T any](v *visit, m *memo[T], config string) (T, error) {
 	return look(v, m, config)
 }
 
-// list is look for a service's instances. In an outage the client gives its last list, and no error.
+// list returns a service's instances. In an outage the client gives its last list and no
+// error, so list asks the client whether it is connected.
 func (v *visit) list(service string) ([]rollcall.Instance, error) {
 	list, err := look(v, &v.instances, service)
 	if stats := v.op.Client.Stats(); err == nil && v.outage == nil && !stats.Connected {
@@ -61,7 +63,8 @@ func (v *visit) list(service string) ([]rollcall.Instance, error) {
 	return list, err
 }
 
-// refuseEmpty keeps a program from dropping its targets on a list that may be out of date.
+// refuseEmpty gives an error in place of an empty list during an outage. The list may be out
+// of date, and a program such as Prometheus would drop all its targets.
 func (v *visit) refuseEmpty(list []rollcall.Instance) error {
 	if v.outage != nil && len(list) == 0 {
 		return failure(http.StatusServiceUnavailable, "Redis cannot be reached, and no instance is known")

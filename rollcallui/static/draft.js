@@ -62,7 +62,8 @@ function fieldsChanged() {
   history.replaceState(null, "", "?" + query);
 }
 
-// rebaseDraft follows a write that the draft outlives. Its fields now start from what was written.
+// rebaseDraft is called when a write has succeeded while the user typed on, so the draft stays open.
+// From now on, its fields are compared with the values that were written.
 export async function rebaseDraft() {
   dropReview();
   const query = new URLSearchParams({ name: draft().elements.config.value });
@@ -88,7 +89,7 @@ export function showReview(html) {
   unsettle(review.querySelectorAll("button")); // or a double click on Review could write
 }
 
-// What is written must be what was reviewed.
+// dropReview removes the review and its Write button after an edit, so that only what was reviewed can be written.
 function dropReview() {
   draft().dataset.edits = Number(draft().dataset.edits ?? 0) + 1;
   draft().querySelectorAll(".review:not(:empty), .failure:not(:empty)").forEach((part) => part.replaceChildren());

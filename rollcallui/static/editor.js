@@ -1,4 +1,4 @@
-// The JSON pane: line numbers, a check while typing, formatting and indentation.
+// The JSON pane: line numbers, validation while typing, formatting and indentation.
 //
 // A browser lays out all of a textarea at each key, which takes too long for a large
 // table. So the pane holds one part of such a text at a time, and keeps the rest here.
@@ -26,7 +26,7 @@ export function mountEditor(editor) {
     area.setSelectionRange(0, 0);
     area.scrollTo(0, 0);
     linesBefore = countBreaks(before);
-    check();
+    validate();
   }
 
   function showFrom(text, from) {
@@ -52,7 +52,7 @@ export function mountEditor(editor) {
     gutter.scrollTop = area.scrollTop - top * height;
   }
 
-  function check() {
+  function validate() {
     const text = whole();
     lines = countBreaks(area.value) + 1;
     fault = faultIn(text);
@@ -83,7 +83,7 @@ export function mountEditor(editor) {
   area.addEventListener("input", ({ inputType }) => {
     if (inputType === "insertFromPaste" && area.value.length > 2 * partLength) select(whole(), before.length + area.selectionStart, 0);
     clearTimeout(pending);
-    pending = setTimeout(check, 300);
+    pending = setTimeout(validate, 300);
   });
   area.addEventListener("keydown", (event) => {
     const wasLeaving = leaving;
@@ -104,11 +104,11 @@ export function mountEditor(editor) {
   onClick("later", (text) => showFrom(text, text.length - after.length - 1));
   onClick("all", (text) => showPart(text, 0, text.length));
   onClick("fault", (text) => {
-    check();
+    validate();
     if (fault) select(text, fault.at, 1);
   });
   onClick("format", (text) => {
-    check();
+    validate();
     if (fault) return;
     showFrom(indented(text), 0);
     if (!area.readOnly) area.dispatchEvent(new Event("input", { bubbles: true }));

@@ -9,8 +9,8 @@ export function faultIn(text) {
   let wanted = "value", mayClose = false;
   for (let from = 0; ; ) {
     tokens.lastIndex = from;
-    const [all, mark = "", quote = "", scalar = "", other = ""] = tokens.exec(text);
-    const token = mark + quote + scalar + other, closer = closers.at(-1);
+    const [all, sign = "", quote = "", scalar = "", other = ""] = tokens.exec(text);
+    const token = sign + quote + scalar + other, closer = closers.at(-1);
     from += all.length;
     const at = from - token.length;
 
@@ -22,18 +22,18 @@ export function faultIn(text) {
       wanted = wanted === "key" ? ":" : ",";
     } else if (scalar && wanted === "value") {
       wanted = ",";
-    } else if ((mark === "{" || mark === "[") && wanted === "value") {
-      closers.push(mark === "{" ? "}" : "]");
-      wanted = mark === "{" ? "key" : "value";
-    } else if (mark === closer && (mayClose || wanted === ",")) {
+    } else if ((sign === "{" || sign === "[") && wanted === "value") {
+      closers.push(sign === "{" ? "}" : "]");
+      wanted = sign === "{" ? "key" : "value";
+    } else if (sign === closer && (mayClose || wanted === ",")) {
       closers.pop();
       wanted = ",";
-    } else if (mark === wanted) {
-      wanted = mark === "," && closer === "}" ? "key" : "value";
+    } else if (sign === wanted) {
+      wanted = sign === "," && closer === "}" ? "key" : "value";
     } else {
       return { at, cause: causeOf(text.slice(at, at + 30), wanted, closer) };
     }
-    mayClose = mark === "{" || mark === "[";
+    mayClose = sign === "{" || sign === "[";
     if (wanted === "," && !closers.length) wanted = "end";
   }
 }

@@ -13,7 +13,7 @@ export const keep = (row) => keptRows.add(row.id);
 // follow opens the stream of the current URL, which begins with the whole view.
 export function follow() {
   stop();
-  if (document.hidden) return; // a browser has only six connections for all tabs of a host
+  if (document.hidden) return; // a browser has only six connections for all tabs of a host, so a hidden tab gives up its own
   const query = new URLSearchParams(location.search);
   query.delete("key");
   const view = query.toString();

@@ -8,7 +8,7 @@ export function tell(text, failed) {
   const toast = document.getElementById("toast").content.firstElementChild.cloneNode(true);
   toast.firstElementChild.textContent = text;
   toast.classList.add(failed ? "bad" : "good");
-  const unread = performance.now() + 1000; // it may have come up under the second half of a double tap
+  const unread = performance.now() + 1000; // if it appears under a double tap, the second tap must not close it
   toast.querySelector("button").addEventListener("click", () => performance.now() > unread && toast.remove());
   toasts.append(toast);
   toasts.scrollTop = toasts.scrollHeight;

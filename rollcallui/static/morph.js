@@ -1,6 +1,6 @@
 // Makes a part of the page equal to a model of it.
 
-// A form's property id would give its input of that name.
+// On a form that has an input named "id", node.id is that input, so this reads the attribute.
 const idOf = (node) => node.getAttribute?.("id");
 
 // morphChildren changes as few nodes as it can, so that focus, selections and typed text stay.
@@ -23,7 +23,7 @@ export function morphChildren(parent, model) {
   };
   for (const want of [...model.childNodes]) {
     let have = named.get(idOf(want));
-    if (have) while (at && !idOf(at)) dropOne(); // moving have instead would cost it the focus
+    if (have) while (at && !idOf(at)) dropOne(); // moving the matched node up instead would take its focus away
     else if (at && !idOf(at) && !idOf(want) && at.nodeName === want.nodeName) have = at;
 
     if (have && have === at) at = after(at.nextSibling);

@@ -28,7 +28,8 @@ export function show(html) {
 const writingButtons = () => main.querySelectorAll("form[method=post] button");
 const hasMoved = (from, to) => !from || Math.hypot(to.x - from.x, to.y - from.y) > 4;
 
-// keepOrder puts the held list's rows first in the model, as they stand. Those that have gone stay, struck out.
+// keepOrder reorders the update, so that the list under the pointer keeps the order that it has on
+// the screen. New rows go to its end, and rows that have gone stay, struck out.
 function keepOrder(model) {
   const rows = held?.closest("[data-rows]"), wanted = rows && model.getElementById(rows.id);
   if (!wanted) return;
@@ -42,7 +43,8 @@ function goneCopy(row) {
   return copy;
 }
 
-// scrollBack makes up for a shift of the held element. Where the page has no room to scroll, it makes some.
+// scrollBack scrolls so that the held element is where it was before the update. If that is past the
+// top or the end of the page, it adds empty space there.
 function scrollBack(shift) {
   if (Math.abs(shift) < 1) return;
   const top = scrollY - (parseFloat(main.style.marginTop) || 0) + shift;

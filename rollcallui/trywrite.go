@@ -14,9 +14,10 @@ var (
 		"Redis stopped answering, so it is unknown whether this took effect; look when Redis is back, and try again if it did not")
 )
 
-// attempt makes a write. If Redis is away, the error says whether the write may have been made.
-func (c *console) attempt(ctx context.Context, write func() error) error {
-	if _, err := c.rc.Configs(ctx); isSilence(err) { // any read would do
+// tryWrite makes a write. If Redis is away, the error says whether the write may have been made.
+// To know that, it first makes some read. If that gets no answer, the write is never sent.
+func (c *console) tryWrite(ctx context.Context, write func() error) error {
+	if _, err := c.rc.Configs(ctx); isSilence(err) {
 		return errNotSent
 	}
 	err := write()
@@ -26,15 +27,16 @@ func (c *console) attempt(ctx context.Context, write func() error) error {
 	return err
 }
 
-// beforeAnyWrite words the failure of an action's reads. It leaves what attempt has returned as it is.
-func beforeAnyWrite(err error) error {
+// explainSilence rewords an action's error for its user. Every write goes through tryWrite, so
+// any silence but errUnanswered met a read, and nothing was changed.
+func explainSilence(err error) error {
 	if isSilence(err) && !errors.Is(err, errUnanswered) {
 		return errNotSent
 	}
 	return err
 }
 
-// isSilence tells a missing answer from Redis's refusal, which says why by itself.
+// isSilence reports whether Redis gave no answer. Its refusals need no rewording, since they give a cause.
 func isSilence(err error) bool {
 	return isOutage(err) && store.Unavailable(err) && !errors.Is(err, context.Canceled)
 }
