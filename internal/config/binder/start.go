@@ -113,11 +113,7 @@ func (b *Binding) declare(ctx context.Context, reports []store.Report) error {
 		reports[i].Declare = true
 	}
 	s := b.set
-	send := func(ctx context.Context) error { return s.Store.Report(ctx, s.Link.TTL, reports) }
-	if !s.HasStateDir {
-		return send(ctx)
-	}
-	err := s.Link.Try(ctx, send)
+	err := s.Link.TryIf(ctx, s.HasStateDir, func(ctx context.Context) error { return s.Store.Report(ctx, s.Link.TTL, reports) })
 	if errors.Is(err, link.ErrOutage) {
 		b.reportSoon()
 		return nil

@@ -12,17 +12,15 @@ import (
 
 const recipientsKey = reserved.Recipients
 
-// ErrRecipientsLost means that a config has been encrypted, and no longer says to whom.
-var ErrRecipientsLost = fmt.Errorf("its secrets are to be encrypted, but %s is missing; set it with rollcall config encrypt, or config decrypt", recipientsKey)
-
-// RecipientsOf returns those of a config, which has none unless it is encrypted.
+// RecipientsOf returns those of a config, which has none unless it is encrypted. It fails
+// if the config has been encrypted, and no longer says to whom.
 func RecipientsOf(config *model.Config) (Recipients, error) {
 	text, isSet := config.Lookup(recipientsKey)
 	switch {
 	case !config.HasRecipientsKey():
 		return nil, nil
 	case !isSet:
-		return nil, ErrRecipientsLost
+		return nil, fmt.Errorf("its secrets are to be encrypted, but %s is missing; set it with rollcall config encrypt, or config decrypt", recipientsKey)
 	}
 	recipients, err := ParseRecipients(text)
 	if err != nil {

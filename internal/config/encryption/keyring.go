@@ -57,15 +57,15 @@ func (k *Keyring) find(fingerprints []string) (index int, _ hpke.PrivateKey, _ e
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	has := func(fingerprint string) bool { return k.keys[fingerprint] != nil }
+	var fault error
 	if !slices.ContainsFunc(fingerprints, has) {
-		fault := k.load()
-		if !slices.ContainsFunc(fingerprints, has) {
-			lack := fmt.Errorf("%s has the keys: %s", k.Path, listOf(slices.Sorted(maps.Keys(k.keys))))
-			return 0, nil, errs.New(ErrNoKey, "there is no private key for the recipients (%s): %w", listOf(fingerprints), cmp.Or(fault, lack))
-		}
+		fault = k.load()
 	}
-	index = slices.IndexFunc(fingerprints, has)
-	return index, k.keys[fingerprints[index]], nil
+	if index = slices.IndexFunc(fingerprints, has); index >= 0 {
+		return index, k.keys[fingerprints[index]], nil
+	}
+	lack := fmt.Errorf("%s has the keys: %s", k.Path, listOf(slices.Sorted(maps.Keys(k.keys))))
+	return 0, nil, errs.New(ErrNoKey, "there is no private key for the recipients (%s): %w", listOf(fingerprints), cmp.Or(fault, lack))
 }
 
 // fileBytes is far more than a file of keys has, and bounds the read of a wrong one.
