@@ -41,7 +41,8 @@ func TestAWriteDuringASentinelFailoverIsReportedTrulyAndMadeOnce(t *testing.T) {
 			rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: redistest.MasterName, SentinelAddrs: []string{sentinel.Addr}})
 			rdb.AddHook(commandHook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 				args, v := fmt.Sprint(cmd.Args()), version.Load()
-				if v == nil || !strings.Contains(args, *v) || !strings.Contains(args, "after") || !version.CompareAndSwap(v, nil) {
+				isWrite := v != nil && strings.Contains(args, *v) && strings.Contains(args, "after") && !strings.Contains(args, dryRun)
+				if !isWrite || !version.CompareAndSwap(v, nil) {
 					return send(ctx, cmd)
 				}
 				if arrives {

@@ -52,12 +52,15 @@ func TestOfTwoDrainsAtOnceTheLastIsAskedAbout(t *testing.T) {
 	assert.ElementsMatch(t, []int{http.StatusOK, http.StatusConflict}, statuses)
 }
 
-// before runs another's action just before the console's first script with text reaches Redis.
+// dryRun is an argument of the script by which a check tries a change, and writes nothing.
+const dryRun = "3:try"
+
+// before runs another's action just before the console's first write with text reaches Redis.
 // The console loses every event that holds lost.
 func (s *site) before(text, lost string, action func()) {
 	var once sync.Once
 	s.console.Link.Intercept(func(f redistest.Frame) {
-		if f.IsScript(text) {
+		if f.IsScript(text) && !f.IsScript(dryRun) {
 			once.Do(action)
 		}
 		if !f.IsMessage() || !strings.Contains(f.Text, lost) {
@@ -183,7 +186,7 @@ func TestAWriteWhoseAnswerIsLostSaysWhatIsKnown(t *testing.T) {
 	version := s.read("shop").Version
 	var arrives atomic.Bool
 	s.console.Link.Intercept(func(f redistest.Frame) {
-		if isWrite := f.IsScript(version) && f.IsScript("after"); !isWrite {
+		if isWrite := f.IsScript(version) && f.IsScript("after") && !f.IsScript(dryRun); !isWrite {
 			f.Forward()
 			return
 		}

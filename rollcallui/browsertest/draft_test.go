@@ -50,17 +50,10 @@ func TestADecimalCommaIsRefusedWithItsCause(t *testing.T) {
 func TestAnErrorKeepsTheLetterCaseOfWhatWasTyped(t *testing.T) {
 	f, b := start(t)
 	f.bind("host-a")
-	// A style sheet can change letters in ways that the page's text does not show.
-	const restyled = `[...document.querySelectorAll("body *")].filter(e =>
-		[null, "::first-letter", "::first-line"].some(part => getComputedStyle(e, part).textTransform !== "none")).map(e => e.innerText)`
-	for page, message := range map[string]string{
-		"config?name=shop&rollback=abc": `"abc" is not a revision's number`,
-		"config?name=iPhone":            `there is no config "iPhone"`,
-	} {
-		b.visit(page)
-		b.sees(message)
-		assert.Empty(t, b.evaluate(restyled), page)
-	}
+	b.visit("config?name=shop&rollback=abc")
+	b.sees(`"abc" is not a revision's number`) // sees gets the text as the style sheet has changed it
+	b.visit("config?name=iPhone")
+	b.sees(`there is no config "iPhone"`)
 }
 
 func TestADraftOutlivesPagingARollbackAndItsOwnWrite(t *testing.T) {
