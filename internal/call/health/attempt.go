@@ -40,7 +40,7 @@ type Attempt[E any] struct {
 // Begin counts a call as in flight on m. End must follow.
 func (a *Attempt[E]) Begin(ctx context.Context, mon *Monitor[E], endpoint E, m *Member, now time.Duration) {
 	a.ctx, a.monitor, a.endpoint, a.member, a.began = ctx, mon, endpoint, m, now
-	if m.Begin(); mon.detector.Began(m, now) {
+	if mon.detector.LookIsDue(m.Begin(), now) && mon.detector.Look(now) {
 		mon.Rebuild()
 	}
 }

@@ -49,16 +49,17 @@ func (d *Detector) farTooLong(m *Member, took time.Duration) bool {
 	return took >= leastLate && took > lateFactor*d.quickest
 }
 
-// Began looks for overdue members, if that is due after a call has begun on m. It reports whether a Review is due.
-func (d *Detector) Began(m *Member, now time.Duration) (review bool) {
-	due := d.nextLook.Load()
-	if int64(now) < due || m.InFlight() < 2 && !d.diverting.Load() {
-		return false
-	}
-	return !d.KeepOutliers && d.nextLook.CompareAndSwap(due, int64(now+lookInterval)) && d.look(now)
+// LookIsDue reports whether a call that has just begun should Look, given the calls in flight
+// on its member. While calls do not overlap, none can pile up.
+func (d *Detector) LookIsDue(inFlight int64, now time.Duration) bool {
+	return (inFlight > 1 || d.diverting.Load()) && int64(now) >= d.nextLook.Load()
 }
 
-func (d *Detector) look(now time.Duration) (review bool) {
+// Look finds the overdue members, and reports whether a Review is due.
+func (d *Detector) Look(now time.Duration) (review bool) {
+	if due := d.nextLook.Swap(int64(now + lookInterval)); int64(now) < due || d.KeepOutliers {
+		return false // another call was first, or there is nothing to compare
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.scan(now)

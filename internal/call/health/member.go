@@ -145,8 +145,11 @@ func (m *Member) WhyAside() string {
 	return ""
 }
 
-// Begin counts a call as in flight, until [Detector.End].
-func (m *Member) Begin() { m.begun.Add(1) }
+// Begin counts a call as in flight, until [Detector.End]. It returns about how many are.
+func (m *Member) Begin() (inFlight int64) {
+	ended := m.judged.Load() + m.ignored.Load()
+	return m.begun.Add(1) - ended
+}
 
 // InFlight returns the number of calls that have begun and not ended.
 func (m *Member) InFlight() int {

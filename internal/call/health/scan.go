@@ -10,7 +10,7 @@ import (
 // call makes one. In a large one the bad calls share a scan, so that the cost of each does not
 // grow with the service, and the totals lack the last few good calls.
 const (
-	membersPerCall = 8 // a scan is made once there has been a call for every so many members
+	membersPerCall = 4 // a scan is made once there has been a call for every so many members
 	scanInterval   = 100 * time.Millisecond
 
 	// A member is a peer if it has been called within peerWithin. For a caller that calls seldom,

@@ -133,7 +133,7 @@ func (s *simulation) run(length time.Duration, perSecond int, behave behaviour) 
 			s.bad++
 		}
 		heap.Push(&s.inFlight, &flight{health.Call{Outcome: outcome, Began: s.now, Took: took, Ended: s.now + took}, i})
-		if s.members[i].Begin(); s.detector.Began(s.members[i], s.now) {
+		if s.detector.LookIsDue(s.members[i].Begin(), s.now) && s.detector.Look(s.now) {
 			s.reviewNow()
 		}
 	}
