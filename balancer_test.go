@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall"
+	"github.com/rollcall/rollcall/internal/test/testbed"
 )
 
 // weighted returns instances with the IDs "0", "1" and so on.
@@ -57,6 +58,7 @@ func builtIn() map[string]rollcall.Balancer {
 }
 
 func TestWeightsGiveTheirShares(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	rebuilds := map[string]func(list []rollcall.Instance, i int){
 		"never":        nil,

@@ -157,7 +157,7 @@ func TestAWriteWhoseReplyIsLostMakesOneRevision(t *testing.T) {
 func TestHistoryAndRollback(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
 		n := join(t, s, eventsOnly)
-		cfg := n.Config("app")
+		cfg, began := n.Config("app"), time.Now().Truncate(time.Second)
 		n.Set("app", "a", "1", "b", "1")
 		_, err := cfg.Apply(t.Context(), rollcall.Change{Set: map[string]string{"a": "1", "c": ""}, Delete: []string{"b", "b"}, Author: "ops", Comment: "why\n"})
 		require.NoError(t, err)
@@ -165,7 +165,7 @@ func TestHistoryAndRollback(t *testing.T) {
 
 		revisions := n.History("app")
 		require.Len(t, revisions, 3)
-		assert.WithinDuration(t, time.Now(), revisions[1].Time, time.Minute)
+		assert.WithinRange(t, revisions[1].Time, began, time.Now())
 		assert.Equal(t, rollcall.Revision{
 			Number: 2, Time: revisions[1].Time, Author: "ops", Comment: "why\n", Set: map[string]string{"c": ""}, Deleted: []string{"b"},
 			Old: map[string]string{"b": "1"},

@@ -44,7 +44,7 @@ func processCount(t *testing.T, operator *testbed.Node) int {
 
 func TestProcessesSayWhatTheyServeCallAndSetAside(t *testing.T) {
 	each(t, func(t *testing.T, s *server) {
-		operator := join(t, s, eventsOnly)
+		operator, began := join(t, s, eventsOnly), time.Now().Truncate(time.Second)
 		provider, caller := join(t, s, named("provider", eventsOnly)), join(t, s, named("caller", eventsOnly))
 		provider.Add("pay", "b")
 		provider.Add("pay", "a")
@@ -54,7 +54,7 @@ func TestProcessesSayWhatTheyServeCallAndSetAside(t *testing.T) {
 		assert.Equal(t, []string{"a", "b"}, p.Serves["pay"])
 		host, _ := os.Hostname()
 		assert.Equal(t, host, p.Labels["host"])
-		assert.WithinDuration(t, time.Now(), p.Started, time.Hour)
+		assert.WithinRange(t, p.Started, began, time.Now())
 
 		operator.Sees("pay", "a", "b")
 		caller.Sees("mail")

@@ -50,6 +50,7 @@ func TestRegisterListsTheInstanceForAll(t *testing.T) {
 		n.Sees("pay")
 		other.Sees("pay")
 		metadata := map[string]string{"zone": "é\x00\"<b>", "": ""}
+		began := time.Now().Truncate(time.Second)
 		reg := n.Must(rollcall.Instance{Service: "pay", Addr: " 10.0.0.7:80\n", Load: -3, Metadata: metadata})
 		metadata["zone"] = "changed by the caller"
 
@@ -57,7 +58,7 @@ func TestRegisterListsTheInstanceForAll(t *testing.T) {
 			Service: "pay", ID: "10.0.0.7:80", Addr: "10.0.0.7:80", Weight: 100, Load: -3,
 			Metadata: map[string]string{"zone": "é\x00\"<b>", "": ""}, Started: reg.Instance().Started,
 		}
-		assert.WithinDuration(t, time.Now(), want.Started, time.Minute)
+		assert.WithinRange(t, want.Started, began, time.Now())
 		assert.Equal(t, want, reg.Instance())
 		assert.Equal(t, []rollcall.Instance{want}, n.List("pay"))
 		other.Sees("pay", want.ID)

@@ -42,7 +42,7 @@ func TestTheOverviewPutsWhatIsWrongFirst(t *testing.T) {
 	require.NoError(t, mail.Unregister())
 	_, err = s.console.Config("shop").StartCanary(ctx, rollcall.Change{Set: map[string]string{"note": "x"}}, rollcall.Target{Percent: 100})
 	require.NoError(t, err)
-	s.shows("/", "shop has a change on trial in 1 of 1 process")
+	s.shows("/", "shop has a canary in 1 of 1 process")
 	s.console.Set("shop", "limit", "0")
 	s.shows("/", "shop has revision 1 refused by 1 of 1 process")
 	s.shows("/", "mail is called by 1 process, and has no instance")

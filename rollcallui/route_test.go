@@ -35,6 +35,17 @@ func TestARouteIsEditedOnItsServicesPageAndItsSharesAreCounted(t *testing.T) {
 	assert.Regexp(t, `version=v21100%100% 100% version=v300%0% 0% the others10%0% 0%`, textOf(s.open("/service?name=pay")("Calls by caller")))
 }
 
+func TestASideSaysHowManyOfItsInstancesAreSetAside(t *testing.T) {
+	s := newSite(t)
+	p := s.process("pay-host")
+	for id, version := range map[string]string{"old": "v1", "sick": "v2", "well": "v2"} {
+		p.Must(rollcall.Instance{Service: "pay", ID: id, Addr: "127.0.0.1:1", Metadata: map[string]string{"version": version}})
+	}
+	p.Set(rollcall.RoutesConfig, "pay.split", "version=v2 50%")
+	s.avoid(s.process("caller"), "pay", "sick")
+	s.shows("/service?name=pay", "version=v22 1 aside")
+}
+
 func TestAnInstanceInALaneIsShownAsSuchAndIsDrainingToPrograms(t *testing.T) {
 	s := newSite(t)
 	p := s.process("a")

@@ -73,7 +73,7 @@ func TestConsoleShowsTheSickInstanceAndTheCanary(t *testing.T) {
 
 	redistest.Until(t, "the overview shows both", func() bool {
 		page := get("")
-		return regexp.MustCompile(sickly+"</a> of .*pay</a> is avoided").MatchString(page) && strings.Contains(page, "on trial in 1 of 3 processes")
+		return regexp.MustCompile(sickly+"</a> of .*pay</a> is avoided").MatchString(page) && strings.Contains(page, "has a canary in 1 of 3 processes")
 	})
 	assert.Equal(t, "open the URL that the demo printed\n", get("elsewhere.example"))
 }

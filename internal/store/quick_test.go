@@ -61,6 +61,7 @@ func ranScript(s *redistest.Server, during func()) bool {
 func TestABatchSoonAfterAFullOneExtendsLeasesWithoutAScript(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)
+	began := time.Now()
 	o := newOwner(t, s, time.Hour)
 	first := o.leaseEnd()
 	assert.False(t, ranScript(s, func() {
@@ -68,7 +69,7 @@ func TestABatchSoonAfterAFullOneExtendsLeasesWithoutAScript(t *testing.T) {
 		assert.Equal(t, []int64{0}, result.Drains)
 		assert.EqualValues(t, 1, result.Versions[0].Counter)
 	}))
-	assert.WithinDuration(t, first.Add(10*time.Minute), o.leaseEnd(), time.Minute)
+	assert.WithinDuration(t, first.Add(10*time.Minute), o.leaseEnd(), time.Since(began)+time.Second)
 	assert.True(t, ranScript(s, func() { o.after(10 * time.Minute) }), "the one after it is full again")
 }
 
@@ -96,9 +97,10 @@ func TestAQuickBatchNeverShortensTheLeaseOfALaterOwner(t *testing.T) {
 func TestLeasesAreRenewedInAFullRedis(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)
+	began := time.Now()
 	o := newOwner(t, s, time.Hour)
 	s.Do("ZADD", o.key(kindLeases, "pay"), 1, "i:a")
 	s.Do("CONFIG", "SET", "maxmemory", "1")
 	assert.Equal(t, []int64{0}, o.after(time.Minute).Drains)
-	assert.WithinDuration(t, time.Now().Add(time.Hour), o.leaseEnd(), time.Minute)
+	assert.True(t, o.leaseEnd().After(began.Add(time.Hour-time.Second)), "it lasts a whole TTL again")
 }

@@ -16,7 +16,9 @@ func TestAClockShiftsTheTimeThatRollcallStores(t *testing.T) {
 	for _, ahead := range []time.Duration{0, time.Hour + time.Millisecond, -time.Hour - time.Millisecond} {
 		n.Link.Reroute(s.Addr, &redistest.Clock{Ahead: ahead})
 		for _, call := range []string{"EVAL", "EVALSHA"} {
-			assert.WithinDuration(t, time.Now().Add(ahead), n.Add(ahead.String(), call).Instance().Started, redistest.Patience)
+			began := time.Now().Add(-time.Second) // the stored time is rounded
+			started := n.Add(ahead.String(), call).Instance().Started
+			assert.WithinRange(t, started.Add(-ahead), began, time.Now())
 		}
 	}
 }

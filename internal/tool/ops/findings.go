@@ -208,7 +208,7 @@ func (v Overview) configFindings() (found []Finding) {
 		} else if len(c.Lapsed) > 0 {
 			add(Warning, "canary", "has a canary on which %s stopped reporting, and may have crashed", count(len(c.Lapsed), "target", "targets"))
 		} else if c.Canary != nil {
-			add(Note, "canary", "has a change on trial in %d of %s", onCanary, all)
+			add(Note, "canary", "has a canary in %d of %s", onCanary, all)
 		}
 	}
 	return found

@@ -64,7 +64,7 @@ func TestFindingsComeWorstFirst(t *testing.T) {
 				"critical b has revision 7 refused by 1 of 2 processes: too big",
 				"warning b has its canary refused by 1 of 2 processes: unlucky",
 				"warning pay p1 is avoided by 1 of 2 callers: unreachable",
-				"note a has a change on trial in 1 of 2 processes",
+				"note a has a canary in 1 of 2 processes",
 			}, true,
 		},
 	} {
