@@ -74,7 +74,7 @@ func (s *subscriber) session(conn store.Subscription, handshake time.Duration, u
 }
 
 func (se *session) endIfLeftBehind() {
-	ctx, cancel := context.WithTimeout(se.life, se.link.CallTimeout())
+	ctx, cancel := context.WithTimeout(store.Urgent(se.life), se.link.CallTimeout())
 	defer cancel()
 	if se.conn.LeftBehind(ctx) {
 		se.fail(errors.New("commands go to another server than the pub/sub connection"))

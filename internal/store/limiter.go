@@ -28,7 +28,7 @@ type limiter struct {
 	mu       sync.Mutex
 	permits  int       // that no call has; 0 while any waits
 	waiting  []*waiter // the next one first
-	watching bool      // watch has set its timer
+	watching bool      // a timer is going to call watch
 	inFlight int       // calls and probes inside go-redis, whether or not their callers still wait
 	probes   int       // of those
 
@@ -126,7 +126,9 @@ func (l *limiter) admit() {
 		l.waiting[0].result <- nil
 		l.inFlight, l.permits, l.lastSent = l.inFlight+1, l.permits-1, time.Now()
 	}
-	l.watch()
+	if !l.watching {
+		l.watch(time.Now())
+	}
 }
 
 // noteReturn takes the result of a call or a probe, and reports whether Redis has answered it.
@@ -155,26 +157,25 @@ func (l *limiter) simultaneous() (count int) {
 	return count
 }
 
-// watch looks whether a probe is due, and again and again for as long as calls wait.
-func (l *limiter) watch() {
-	if l.watching || len(l.waiting) == 0 {
+// watch sends a probe if one is due, and repeats itself for as long as calls wait.
+func (l *limiter) watch(began time.Time) {
+	if l.watching = len(l.waiting) > 0; !l.watching {
 		return
 	}
-	silence, mayProbe := time.Since(l.lastSent), l.probes < mostProbes && l.inFlight < mostInFlight
+	silence := time.Since(l.lastSent)
 	switch {
 	case silence > longestSilence && l.inFlight > 0:
 		l.inFlight, l.probes = 0, 0
 		l.fail(time.Now(), errNoAnswer)
-	case mayProbe && silence >= probeGap,
-		mayProbe && l.probes == 0 && silence >= patience+4*l.latency: // a Redis that is only slow needs none
+	case l.probes >= mostProbes || l.inFlight >= mostInFlight:
+	case l.inFlight > 0 && time.Since(began) < patience: // this process may have been paused, and not yet read the answer
+	case silence >= probeGap, l.probes == 0 && silence >= patience+4*l.latency: // a Redis that is only slow needs none
 		l.sendProbe()
 	}
-	l.watching = true
 	time.AfterFunc(patience/4, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.watching = false
-		l.watch()
+		l.watch(began)
 	})
 }
 

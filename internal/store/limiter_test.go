@@ -163,6 +163,15 @@ func TestConcurrentCallsGoTogetherWhileRedisAnswers(t *testing.T) {
 	})
 }
 
+func TestACallThatComesJustBeforeALateAnswerOpensNoConnection(t *testing.T) {
+	onSlowRedis(t, 500*time.Millisecond, func(t *testing.T, r *slowRedis) {
+		go func() { _ = r.call(time.Hour) }()
+		time.Sleep(400 * time.Millisecond)
+		require.NoError(t, r.call(time.Hour))
+		assert.Equal(t, 1, r.mostOpen())
+	})
+}
+
 func TestAFewCallersGoSideBySide(t *testing.T) {
 	for callers := 2; callers <= 5; callers++ {
 		t.Run(strconv.Itoa(callers), func(t *testing.T) {
