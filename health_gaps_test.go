@@ -83,6 +83,35 @@ func TestIdleInstancesGetNoCallWhileOneInUseIsWell(t *testing.T) {
 	})
 }
 
+func TestIdleInstancesOfALargeServiceGetNoCallWhileMostCallsGoWell(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p, turn := poolOf(rollcall.Prefer(func(inst rollcall.Instance) bool { return len(inst.ID) < 3 }, nil), equals(200)), 0
+		lost(t, p, 200, 0, noKey, failingAll(nil))
+		calls := drive(t.Context(), t, p, 3000, func(string) error {
+			if turn++; turn%7 == 0 {
+				return rollcall.ErrInternal
+			}
+			return nil
+		})
+		assert.Len(t, calls, 100)
+	})
+}
+
+func TestCallsLeaveAPreferredZoneOfALargeServiceThatFails(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(rollcall.Prefer(func(inst rollcall.Instance) bool { return len(inst.ID) < 3 }, nil), equals(200))
+		lost(t, p, 200, 9*time.Millisecond, noKey, failingAll(nil))
+		assert.Less(t, lost(t, p, 90, 9*time.Millisecond, noKey, func(id, _ string) error {
+			if len(id) < 3 {
+				return rollcall.ErrInternal
+			}
+			return nil
+		}), 40)
+	})
+}
+
 func TestCallsStayInThePreferredZoneWhenTheOthersFailToo(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

@@ -53,7 +53,8 @@ type totals struct {
 	peerCounts     peerCounts    // the sum of the members' counted
 	quickest       time.Duration // the least goodLatency of a peer, or 0
 	scannedAt      time.Duration
-	callsSinceScan int
+	callsSinceScan int // those that needed the totals
+	badSinceScan   int
 }
 
 // scanned is what the last visit found of one member.

@@ -1,6 +1,9 @@
 package health
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A balancer or a route may keep some instances idle, as one that prefers a zone does.
 // If all the instances in use then fail, none of them is an outlier, since they are
@@ -30,19 +33,21 @@ type tryout struct {
 	inUse, idle       counts
 }
 
-// lastBad tells when a tryout is called for. For each of the service's last
-// bad calls, oldest first, it holds the number of good calls before it.
-type lastBad struct {
-	goodThen [6]int64
-	count    int
-}
+// lastBad tells when a tryout is called for. It holds the service's totals at some of its last bad calls, oldest first.
+type lastBad []counts
 
-// add takes a bad call, and reports whether it makes failuresInARow, and whether half or more of the last calls were bad.
-func (l *lastBad) add(good int64) (inARow, half bool) {
-	const kept = len(l.goodThen)
-	copy(l.goodThen[:], l.goodThen[1:])
-	l.goodThen[kept-1], l.count = good, min(l.count+1, kept)
-	return l.count >= failuresInARow && l.goodThen[kept-failuresInARow] == good, l.count == kept && good-l.goodThen[0] < int64(kept)
+// add reports whether the last failuresInARow calls or more were all bad, and whether half of a longer run were.
+func (l *lastBad) add(total counts) (inARow, half bool) {
+	for _, earlier := range *l {
+		since := total.minus(earlier).plusBad(1)
+		inARow = inARow || since.bad >= failuresInARow && since.good() == 0
+		half = half || since.bad > failuresInARow && since.good() < since.bad
+	}
+	if len(*l) == failuresInARow {
+		*l = slices.Delete(*l, 0, 1)
+	}
+	*l = append(*l, total)
+	return inARow, half
 }
 
 // admit lets every other call through, so that the instances in use are tried meanwhile too.
@@ -79,7 +84,10 @@ func (t *tryout) result(now time.Duration) (over, move bool) {
 
 // judgeInUse weighs a bad call against all the instances in use, and reports whether a Review is due.
 func (d *Detector) judgeInUse(now time.Duration) (review bool) {
-	inARow, half := d.lastBad.add(d.total.good())
+	if d.badSinceScan++; d.badSinceScan > 1 {
+		return false // the totals have the bad calls since the scan, and would look worse for lack of the good ones
+	}
+	inARow, half := d.lastBad.add(d.total)
 	switch {
 	case d.tryout.running:
 		return d.concludeTryout(now)
@@ -128,7 +136,7 @@ func (d *Detector) concludeTryout(now time.Duration) bool {
 		}
 	}
 	if d.tryout.running = !over; over {
-		d.lastBad = lastBad{}
+		d.lastBad = nil
 	}
 	return over
 }
