@@ -34,6 +34,7 @@ func greetingBecomes(t *testing.T, b *binding, want string) {
 func isChunk(f redistest.Frame) bool { return !f.Request && len(f.Text) > 32<<10 }
 
 func TestALargeValueGoesOnWhereItStopped(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		writer, n := join(t, s, eventsOnly), join(t, s, steady)
 		b := bind(n)
@@ -109,6 +110,7 @@ func TestAStalledValueIsLoggedAndCounted(t *testing.T) {
 }
 
 func TestASlowLinkDelaysALargeValueButDoesNotStopIt(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	writer, n := join(t, s, eventsOnly), join(t, s, rollcall.Options{TTL: 2 * time.Second})
@@ -150,6 +152,7 @@ func TestALargeValueIsReadFromAFullRedis(t *testing.T) {
 }
 
 func TestALargeConfigIsWrittenBack(t *testing.T) {
+	testbed.Slow(t)
 	each(t, func(t *testing.T, s *server) {
 		nodes := []*node{join(t, s, steady), join(t, s, steady), join(t, s, steady)}
 		nodes[0].Set("app", "greeting", large("old", mebibyte))

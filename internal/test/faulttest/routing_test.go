@@ -64,6 +64,7 @@ func TestAClusterClientThatReadsFromReplicasBehavesAsOnTheMaster(t *testing.T) {
 }
 
 func TestASentinelClientThatRoutesRandomlyHearsItsOwnDB(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := redistest.StartSentinel(t)
 	// For that option go-redis makes a cluster client, which selects the DB as it connects.

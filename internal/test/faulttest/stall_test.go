@@ -103,6 +103,7 @@ func (p picky) Validate() error {
 }
 
 func TestASubscriptionFollowsTheCommandsAwayFromADemotedMaster(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	old, promoted := redistest.StartReplicated(t)
 	opts := rollcall.Options{TTL: time.Minute, RefreshInterval: 200 * time.Millisecond}
