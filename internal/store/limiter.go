@@ -32,10 +32,11 @@ type limiter struct {
 	inFlight int       // calls and probes inside go-redis, whether or not their callers still wait
 	probes   int       // of those
 
-	lastSent   time.Time // a call or a probe
-	lastAnswer time.Time
-	latency    time.Duration // of that answer
-	stallEnded time.Time     // the last answer to a probe, or to a call that took stallAfter
+	lastSent   time.Time     // a call or a probe
+	latency    time.Duration // of the last answer
+	failing    bool          // a call or a probe has failed since that answer
+	stallEnded time.Time     // the last answer that was slow, followed a failure, or was to a probe
+	trimmed    time.Time     // when the spare permits were last taken back
 }
 
 type waiter struct {
@@ -93,8 +94,10 @@ func (l *limiter) do(ctx context.Context, send func() error) error {
 
 func (l *limiter) acquire(ctx context.Context, w *waiter) error {
 	l.mu.Lock()
-	if w.since.Sub(l.lastAnswer) > stallAfter {
-		l.permits = min(l.permits, 1) // the connections of the last burst may have died since
+	// Spare permits are taken back once a second. If a stall began long after a burst,
+	// they would let as many calls through, and each might have to dial.
+	if w.since.Sub(l.trimmed) > time.Second {
+		l.permits, l.trimmed = min(l.permits, 1), w.since
 	}
 	at := len(l.waiting)
 	for w.urgent && at > 0 && !l.waiting[at-1].urgent {
@@ -135,11 +138,12 @@ func (l *limiter) admit() {
 func (l *limiter) noteReturn(sent time.Time, err error) (answered bool) {
 	l.inFlight = max(l.inFlight-1, 0) // after longestSilence it was no longer counted
 	if Unavailable(err) && !Refused(err) {
+		l.failing = true
 		return false
 	}
 	l.permits++
-	if l.lastAnswer, l.latency = time.Now(), time.Since(sent); l.latency > stallAfter {
-		l.stallEnded = l.lastAnswer
+	if l.latency = time.Since(sent); l.failing || l.latency > stallAfter {
+		l.stallEnded, l.failing = time.Now(), false
 	}
 	return true
 }
@@ -166,7 +170,7 @@ func (l *limiter) watch(began time.Time) {
 	switch {
 	case silence > longestSilence && l.inFlight > 0:
 		l.inFlight, l.probes = 0, 0
-		l.fail(time.Now(), errNoAnswer)
+		l.fail(l.lastSent, errNoAnswer)
 	case l.probes >= mostProbes || l.inFlight >= mostInFlight:
 	case l.inFlight > 0 && time.Since(began) < patience: // this process may have been paused, and not yet read the answer
 	case silence >= probeGap, l.probes == 0 && silence >= patience+4*l.latency: // a Redis that is only slow needs none

@@ -205,6 +205,41 @@ func TestAStallLongAfterABurstOpensNoMoreThanThreeConnections(t *testing.T) {
 	})
 }
 
+func TestABusyClientDoesNotKeepThePermitsOfAnOldBurst(t *testing.T) {
+	onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
+		r.together(100, func(err error) { assert.NoError(t, err) })
+		for range 4 {
+			time.Sleep(500 * time.Millisecond)
+			require.NoError(t, r.call(time.Second))
+		}
+		r.peak = 0
+		r.becomes(30*time.Second, nil)
+		time.AfterFunc(29*time.Second, func() { r.becomes(time.Millisecond, nil) })
+		r.together(100, func(err error) { assert.NoError(t, err) })
+		assert.Equal(t, 3, r.mostOpen())
+	})
+}
+
+func TestCallsThatPileUpWhileRedisRestartsOpenNoMoreConnections(t *testing.T) {
+	onSlowRedis(t, 0, func(t *testing.T, r *slowRedis) {
+		r.becomes(150*time.Millisecond, errors.New("connection refused"))
+		time.AfterFunc(2*time.Second, func() { r.becomes(time.Millisecond, nil) })
+		r.together(100, func(error) {})
+		assert.LessOrEqual(t, r.mostOpen(), 3)
+	})
+}
+
+func TestACallThatHungLongAgoDoesNotFailTheNextOne(t *testing.T) {
+	onSlowRedis(t, 1000*time.Hour, func(t *testing.T, r *slowRedis) {
+		go func() { // on a dead connection, go-redis ignores the context
+			_, _ = call(r.ctx, r.Store, func(context.Context) (struct{}, error) { return struct{}{}, r.command() })
+		}()
+		time.Sleep(time.Hour)
+		r.becomes(time.Millisecond, nil)
+		assert.NoError(t, r.call(time.Second))
+	})
+}
+
 func TestACallOnADeadConnectionHoldsUpOthersOnlyBriefly(t *testing.T) {
 	onSlowRedis(t, time.Hour, func(t *testing.T, r *slowRedis) {
 		go func() { _ = r.call(time.Hour) }()
