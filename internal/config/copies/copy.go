@@ -3,7 +3,6 @@ package copies
 import (
 	"context"
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -24,9 +23,9 @@ type localCopy struct {
 	shown atomic.Pointer[shown] // set before any Handle exists
 
 	mu        sync.Mutex
-	readers   map[*Handle]func() // what each has attached; replaced, never changed
-	postponed []model.Schema     // of the bindings that opened in an outage, until the config has been created
-	secrets   []string           // all that it has known: Redis may lose the schemas that declare them
+	readers   []*Handle      // in the order in which they attached; replaced, never changed
+	postponed []model.Schema // of the bindings that opened in an outage, until the config has been created
+	secrets   []string       // every key that was ever secret, since Redis may lose the schemas that declare them
 
 	// Owned by the feed's goroutine.
 	live   *model.Config // nil until Redis has answered
@@ -41,16 +40,6 @@ type shown struct {
 	refusal error
 }
 
-// setReader attaches changed for h or, given nil, removes it.
-func (m *localCopy) setReader(h *Handle, changed func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.readers = maps.Clone(m.readers)
-	if m.readers[h] = changed; changed == nil {
-		delete(m.readers, h)
-	}
-}
-
 func (m *localCopy) show(now shown) {
 	lacked := m.lacking()
 	m.shown.Store(&now)
@@ -58,8 +47,8 @@ func (m *localCopy) show(now shown) {
 	m.mu.Lock()
 	readers := m.readers
 	m.mu.Unlock()
-	for _, changed := range readers {
-		changed()
+	for _, h := range readers {
+		h.changed()
 	}
 }
 
@@ -72,7 +61,7 @@ func (m *localCopy) createLater(schema model.Schema) {
 	}
 }
 
-// withSecrets returns state with all the secrets that the copy has known, and remembers state's.
+// withSecrets adds the secret keys of state to those that the copy remembers, and returns state with all of them secret.
 func (m *localCopy) withSecrets(state *model.Config) *model.Config {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ type Handle struct {
 	local         *localCopy
 	schema        string // under which its values are saved
 	openedOffline bool
+	changed       func() // set by Attach
 
 	accepted  atomic.Pointer[model.Config]
 	closeOnce sync.Once
@@ -30,10 +32,15 @@ func (h *Handle) Err() error { return h.local.shown.Load().refusal }
 // still a saved one.
 func (h *Handle) Offline() bool { return h.openedOffline || h.local.shown.Load().saved }
 
-// Attach has changed called after each new State or Err, until Close; a call may
-// still be under way then. It runs on the feed's goroutine, so State stays the
-// same while it runs, and it misses none.
-func (h *Handle) Attach(changed func()) { h.local.setReader(h, changed) }
+// Attach may be called once. From then until Close, changed is called after each new
+// State or Err; a call may still be under way when Close returns. changed runs on the
+// feed's goroutine, so it sees every State, and State stays the same while it runs.
+func (h *Handle) Attach(changed func()) {
+	h.changed = changed
+	h.local.mu.Lock()
+	defer h.local.mu.Unlock()
+	h.local.readers = append(slices.Clip(h.local.readers), h)
+}
 
 // Accept has a state saved soon as the last one that the reader could use.
 func (h *Handle) Accept(state *model.Config) {
@@ -57,7 +64,9 @@ func (h *Handle) Accepted() *model.Config {
 // Close gives up the local copy. A second call does nothing.
 func (h *Handle) Close() {
 	h.closeOnce.Do(func() {
-		h.local.setReader(h, nil)
+		h.local.mu.Lock()
+		h.local.readers = slices.DeleteFunc(slices.Clone(h.local.readers), func(other *Handle) bool { return other == h })
+		h.local.mu.Unlock()
 		h.feed.Release()
 	})
 }

@@ -119,7 +119,8 @@ func (o *Optional) retry(err error) {
 
 func (o *Optional) follow(ctx context.Context) error {
 	s := o.Set
-	mayGoWithout := s.dir != nil && !s.canDoWithoutRedis(o.Name) // it starts in an outage, and has no saved copy
+	// A client with a state directory must start in an outage, even if it has no saved copy of this config.
+	mayGoWithout := s.dir != nil && !s.canDoWithoutRedis(o.Name)
 	if err := s.link.TryIf(ctx, mayGoWithout, func(ctx context.Context) error { return s.checkReadable(ctx, o.Name) }); err != nil {
 		return err
 	}

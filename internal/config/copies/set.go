@@ -39,7 +39,7 @@ func feedOf(name string) store.Feed { return store.Feed{Kind: store.KindConfig, 
 // has resumed from a saved copy. A config that does not exist is not created.
 func (s *Set) follow(ctx context.Context, name, schema string) (*Handle, error) {
 	f, m, err := feed.Follow(ctx, s.hub, feedOf(name), func() *localCopy {
-		return &localCopy{set: s, name: name, readers: map[*Handle]func(){}, reader: s.store.NewConfigReader(name)}
+		return &localCopy{set: s, name: name, reader: s.store.NewConfigReader(name)}
 	})
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func Watch[T any](ctx context.Context, s *Set, name string, convert func(*model.
 		w.sent, err = w.withSecrets(ctx, first)
 		return err
 	})
-	// In an outage, the secrets that the client already knew must do.
+	// In an outage the watch starts without the schemas, if the client knows the secret keys from earlier.
 	if startsOffline := errors.Is(err, link.ErrOutage) && (wasFollowed || h.Offline()); err != nil && !startsOffline {
 		h.Close()
 		return nil, err
@@ -102,7 +102,8 @@ func (w *watch[T]) retry(ctx context.Context) {
 	}
 }
 
-// withSecrets returns state with the secrets that are known, also beside an error.
+// withSecrets reads the schemas, and returns state with their secrets. If that fails, it
+// still returns state, with the secrets that the client knew before.
 func (w *watch[T]) withSecrets(ctx context.Context, state *model.Config) (_ *model.Config, err error) {
 	ctx = store.WithCallTimeout(ctx, 4*w.set.link.CallTimeout())
 	var schemas []model.Schema
