@@ -80,7 +80,6 @@ func callerOf(s *server, b rollcall.Balancer, addrs []string) *rollcall.Client {
 // start. Each cell has its own instances, and gets 100 calls a second from users who hang
 // up after 500 ms. HTTP calls are POSTs through a proxy: httputil.ReverseProxy for rollcall
 // and Kratos; nginx with proxy_next_upstream for 500 and 503; HAProxy with observe layer7.
-// Prefer gives the sick instance every call, so 50 hang (1.67%) before the first of them has ended.
 func benchSick() {
 	sickTable([]string{"% of HTTP calls lost when one of three", "hangs", "answers 500", "answers 503 to every other call"}, startHTTP, httpContenders())
 	sickTable([]string{"% of gRPC calls lost when one of three", "hangs", "answers Internal", "answers Unavailable to every other call"}, startGRPC, grpcContenders())

@@ -79,7 +79,7 @@ type failureTest struct {
 const (
 	// The main look is the last that is sure to come before a step has had mainLookCalls.
 	mainLookCalls  = 500
-	mainLookChance = 0.01
+	mainLookChance = 0.009 // which leaves a tenth of the allowance for all the other looks
 	laterChance    = 1e-5
 
 	// mainLookExcess spares services that seldom fail the main look's risk: chance
