@@ -62,10 +62,14 @@ func instanceNames(instances []ops.Instance) string {
 	return some(names)
 }
 
-// guardDrain asks before a drain that leaves a service without an instance, or without a
-// healthy one. It returns, by service, an instance that it has counted on to remain.
+// guardDrain asks before a drain that leaves a service without an instance, without a healthy
+// one, or with only those at 0%. It returns, by service, an instance that it has counted on to remain.
 func (c *console) guardDrain(ctx context.Context, form submission) (remaining map[string]string, err error) {
 	processes, err := c.op.Processes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	routing, err := c.op.Routing(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,12 +88,14 @@ func (c *console) guardDrain(ctx context.Context, form submission) (remaining ma
 			return nil, err
 		}
 		var loss ops.Loss
-		loss, remaining[service] = ops.LossOfDraining(instances, toDrain[service])
+		loss, remaining[service] = ops.LossOfDraining(instances, routing.Split(service), toDrain[service])
 		switch loss {
 		case ops.LastServing:
 			dangers = append(dangers, fmt.Sprintf("Without %s, no instance of %s serves, and every call to it fails.", some(toDrain[service]), short(service)))
 		case ops.LastHealthy:
 			dangers = append(dangers, fmt.Sprintf("Without %s, every instance of %s that serves is one that callers have set aside.", some(toDrain[service]), short(service)))
+		case ops.LastWithShare:
+			dangers = append(dangers, fmt.Sprintf("Without %s, the calls to %s go to instances that its split has at 0%%.", some(toDrain[service]), short(service)))
 		}
 	}
 	if len(dangers) == 0 {

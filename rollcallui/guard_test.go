@@ -37,6 +37,19 @@ func TestADrainThatLeavesNothingHealthyIsAskedAbout(t *testing.T) {
 	assert.Contains(t, s.press("/drain", "service", "pay", "id", "well", "confirmed", graver).field("toast"), "Drained well of pay")
 }
 
+func TestADrainThatSendsAllCallsToAWithdrawnBuildIsAskedAbout(t *testing.T) {
+	s := newSite(t)
+	p := s.process("pay-host")
+	for _, version := range []string{"v1", "v2"} {
+		p.Must(rollcall.Instance{Service: "pay", ID: version, Addr: "127.0.0.1:1", Metadata: map[string]string{"version": version}})
+	}
+	p.Set(rollcall.RoutesConfig, "pay.split", "version=v2 0%")
+
+	asked := s.press("/drain", "service", "pay", "id", "v1")
+	assert.Equal(t, "Without v1, the calls to pay go to instances that its split has at 0%.", asked.field("question"))
+	assert.Contains(t, s.press("/drain", "service", "pay", "id", "v2").field("toast"), "Drained v2 of pay")
+}
+
 func TestOfTwoDrainsAtOnceTheLastIsAskedAbout(t *testing.T) {
 	s := newSite(t)
 	p := s.process("a")

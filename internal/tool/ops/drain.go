@@ -1,41 +1,48 @@
 package ops
 
 import (
-	"cmp"
 	"slices"
+
+	"github.com/rollcall/rollcall/internal/call/route"
 )
 
 // A Loss is what a drain would take from a service.
 type Loss int
 
-// The losses, from the least.
+// The losses, from the gravest.
 const (
-	NoLoss      Loss = iota
-	LastHealthy      // the instances that are left are all set aside
-	LastServing      // no instance is left
+	LastServing   Loss = iota // no instance is left
+	LastHealthy               // the instances that are left are all set aside
+	LastWithShare             // the healthy ones that are left are all at 0% of the split, as a withdrawn build is
+	NoLoss
 )
 
 // LossOfDraining tells what a service loses when the instances with the IDs are drained. It also names
-// an instance that goes on serving, if there is one. The loss is no greater as long as that one remains.
-func LossOfDraining(instances []Instance, ids []string) (_ Loss, remaining string) {
-	var drained, left struct{ serving, healthy string } // the ID of one such instance
+// the best instance that goes on serving, if there is one. The loss is no graver as long as that one remains.
+func LossOfDraining(instances []Instance, split route.Split, ids []string) (loss Loss, remaining string) {
+	before := LastServing // a drain is not to blame for what is lost already
 	for _, i := range instances {
-		group := &left
-		if slices.Contains(ids, i.ID) {
-			group = &drained
-		}
-		if !i.Draining {
-			group.serving = i.ID
-			if len(i.Aside) == 0 {
-				group.healthy = i.ID
-			}
+		ifAlone := lossIfAlone(i, split)
+		before = max(before, ifAlone)
+		if ifAlone > loss && !slices.Contains(ids, i.ID) {
+			loss, remaining = ifAlone, i.ID
 		}
 	}
+	if loss == before {
+		loss = NoLoss
+	}
+	return loss, remaining
+}
+
+// lossIfAlone is the loss when i is the only instance left.
+func lossIfAlone(i Instance, split route.Split) Loss {
 	switch {
-	case drained.serving != "" && left.serving == "":
-		return LastServing, ""
-	case drained.healthy != "" && left.healthy == "":
-		return LastHealthy, left.serving
+	case i.Draining:
+		return LastServing
+	case len(i.Aside) > 0:
+		return LastHealthy
+	case split.Share(split.Side(i.Metadata)) == 0:
+		return LastWithShare
 	}
-	return NoLoss, cmp.Or(left.healthy, left.serving)
+	return NoLoss
 }

@@ -92,6 +92,9 @@ func (r Routing) Of(service string, instances []rollcall.Instance) Route {
 	return describeRoute(service, r.table, instances, callersOf(r.processes, service))
 }
 
+// Split returns the split of a service, which is nil if it has none.
+func (r Routing) Split(service string) route.Split { return r.table.For(service).Split }
+
 // Routing reads what Route needs for any service.
 func (o Operator) Routing(ctx context.Context) (Routing, error) {
 	state, err := o.Client.Config(rollcall.RoutesConfig).Read(ctx)
