@@ -14,29 +14,29 @@ import (
 //
 // go-redis dials for each call that finds no idle connection, goes on dialling after
 // the call's context has ended, and keeps the late connection for 30 minutes. Without
-// a bound, every call that times out during a stall would leave one behind, and a
+// a bound, every call that times out during an outage would leave one behind, and a
 // fleet would fill maxclients at the moment when Redis returns.
 //
-// So a call needs a permit, and gives it back when Redis answers. A client has one
-// permit, and gets more while Redis answers an application's simultaneous calls. If
-// Redis is silent, the calls that wait stay unsent, and probes find out when it is back.
-// A probe is never cancelled, so it leaves no dial behind.
+// So a call needs a permit, and gives it back when Redis answers. A client starts with one
+// permit. Each answer to an application's call adds one for each such call that waits, so
+// a healthy Redis gets them side by side. If Redis is silent, the calls that wait stay unsent,
+// and probes find out when it is back. A probe is never cancelled, so it leaves no dial behind.
 type limiter struct {
 	tasks *task.Group
 	probe func() error // a harmless command
 
 	mu       sync.Mutex
-	permits  int       // that no call has; 0 while any waits
+	permits  int       // the free ones; 0 while any call waits
 	waiting  []*waiter // the next one first
-	watching bool      // a timer is going to call watch
+	timerSet bool      // a timer is going to call probeIfDue
 	inFlight int       // calls and probes inside go-redis, whether or not their callers still wait
-	probes   int       // of those
+	probes   int       // how many of inFlight are probes
 
-	lastSent   time.Time     // a call or a probe
-	latency    time.Duration // of the last answer
-	failing    bool          // a call or a probe has failed since that answer
-	stallEnded time.Time     // the last answer that was slow, followed a failure, or was to a probe
-	trimmed    time.Time     // when the spare permits were last taken back
+	lastSent    time.Time     // when the last call or probe was sent
+	latency     time.Duration // of the last answer
+	inOutage    bool          // since that answer, a call has failed or a probe has been sent
+	outageEnded time.Time     // when an answer last came in an outage, or took longer than slowAnswer
+	trimmed     time.Time     // when the spare permits were last taken back
 }
 
 type waiter struct {
@@ -47,21 +47,24 @@ type waiter struct {
 
 type urgentKey struct{}
 
-// Urgent marks a call that the client makes for itself. Such calls share one connection,
-// and go before an application's: after a stall, a lease would lapse while its heartbeat
-// waited behind the calls that have piled up.
+// Urgent is for the calls that the client makes for itself. They add no permits, and go
+// before an application's calls. Otherwise a lease could lapse after an outage, while its
+// heartbeat waited behind the calls that have piled up.
 func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
 const (
 	// patience is how long a slow call or a dead connection holds up the other calls.
 	patience = 200 * time.Millisecond
-	// probeGap is half of go-redis's ReadTimeout, after which a probe tries a new
-	// connection. So on a silent network, two probes try one every 2.5 s between them.
+	// probeGap is the time between two probes, and half of go-redis's default ReadTimeout. A probe
+	// dials again after each such timeout, so on a silent network one of the two dials every 2.5 s.
 	probeGap = 2500 * time.Millisecond
-	// Probes stop at these. With pub/sub, and a dial that a call has left behind, that is four connections.
+	// No probe is sent beyond these. The most connections are then four: two probes, one call
+	// or the dial that it has left behind, and pub/sub.
 	mostProbes, mostInFlight = 2, 3
-	stallAfter               = time.Second
-	// longestSilence is for a go-redis client without timeouts, whose calls on dead connections never return.
+	// An answer that takes longer than slowAnswer counts as the end of an outage.
+	slowAnswer = time.Second
+	// After longestSilence, the calls in flight are no longer counted. If a go-redis client has
+	// no timeouts, its calls on dead connections never return, and would keep probes out for good.
 	longestSilence = 2 * time.Minute
 )
 
@@ -94,7 +97,7 @@ func (l *limiter) do(ctx context.Context, send func() error) error {
 
 func (l *limiter) acquire(ctx context.Context, w *waiter) error {
 	l.mu.Lock()
-	// Spare permits are taken back once a second. If a stall began long after a burst,
+	// Spare permits are taken back once a second. If an outage began long after a burst,
 	// they would let as many calls through, and each might have to dial.
 	if w.since.Sub(l.trimmed) > time.Second {
 		l.permits, l.trimmed = min(l.permits, 1), w.since
@@ -129,30 +132,30 @@ func (l *limiter) admit() {
 		l.waiting[0].result <- nil
 		l.inFlight, l.permits, l.lastSent = l.inFlight+1, l.permits-1, time.Now()
 	}
-	if !l.watching {
-		l.watch(time.Now())
+	if !l.timerSet {
+		l.probeIfDue(time.Now())
 	}
 }
 
 // noteReturn takes the result of a call or a probe, and reports whether Redis has answered it.
 func (l *limiter) noteReturn(sent time.Time, err error) (answered bool) {
-	l.inFlight = max(l.inFlight-1, 0) // after longestSilence it was no longer counted
+	l.inFlight = max(l.inFlight-1, 0) // it may have been left out of the count after longestSilence
 	if Unavailable(err) && !Refused(err) {
-		l.failing = true
+		l.inOutage = true
 		return false
 	}
 	l.permits++
-	if l.latency = time.Since(sent); l.failing || l.latency > stallAfter {
-		l.stallEnded, l.failing = time.Now(), false
+	if l.latency = time.Since(sent); l.inOutage || l.latency > slowAnswer {
+		l.outageEnded, l.inOutage = time.Now(), false
 	}
 	return true
 }
 
-// simultaneous counts the application's calls that wait. It is 0 until those that a
-// stall has piled up are through: a fleet would open connections for all at once.
+// simultaneous counts the application's calls that wait. It is 0 while any has waited since
+// the last outage: if all of those went at once, a fleet would open a connection for each.
 func (l *limiter) simultaneous() (count int) {
 	for _, w := range l.waiting {
-		if w.since.Before(l.stallEnded) {
+		if w.since.Before(l.outageEnded) {
 			return 0
 		} else if !w.urgent {
 			count++
@@ -161,9 +164,9 @@ func (l *limiter) simultaneous() (count int) {
 	return count
 }
 
-// watch sends a probe if one is due, and repeats itself for as long as calls wait.
-func (l *limiter) watch(began time.Time) {
-	if l.watching = len(l.waiting) > 0; !l.watching {
+// probeIfDue repeats itself for as long as calls wait. began is when they began to.
+func (l *limiter) probeIfDue(began time.Time) {
+	if l.timerSet = len(l.waiting) > 0; !l.timerSet {
 		return
 	}
 	silence := time.Since(l.lastSent)
@@ -172,28 +175,28 @@ func (l *limiter) watch(began time.Time) {
 		l.inFlight, l.probes = 0, 0
 		l.fail(l.lastSent, errNoAnswer)
 	case l.probes >= mostProbes || l.inFlight >= mostInFlight:
-	case l.inFlight > 0 && time.Since(began) < patience: // this process may have been paused, and not yet read the answer
-	case silence >= probeGap, l.probes == 0 && silence >= patience+4*l.latency: // a Redis that is only slow needs none
-		l.sendProbe()
+	case l.inFlight > 0 && time.Since(began) < patience:
+		// The silence may be long only because this process was paused, with the answer still unread.
+	case silence >= probeGap, l.probes == 0 && silence >= patience+4*l.latency:
+		l.sendProbe() // the first waits longer if Redis has been slow, since it may only be slow again
 	}
 	time.AfterFunc(patience/4, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.watch(began)
+		l.probeIfDue(began)
 	})
 }
 
 func (l *limiter) sendProbe() {
 	sent := time.Now()
 	l.inFlight, l.probes, l.lastSent = l.inFlight+1, l.probes+1, sent
+	l.inOutage = true
 	l.tasks.Go(func() {
 		err := l.probe()
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.probes = max(l.probes-1, 0)
-		if l.noteReturn(sent, err) {
-			l.stallEnded = time.Now()
-		} else {
+		if !l.noteReturn(sent, err) {
 			l.fail(sent, err)
 		}
 		l.admit()

@@ -93,7 +93,7 @@ func (r *slowRedis) together(calls int, check func(error)) time.Duration {
 	return time.Since(began)
 }
 
-func TestCallsThatTimeOutInAStallOpenNoMoreThanThreeConnections(t *testing.T) {
+func TestCallsThatTimeOutInAnOutageOpenNoMoreThanThreeConnections(t *testing.T) {
 	onSlowRedis(t, 30*time.Second, func(t *testing.T, r *slowRedis) {
 		for range 290 {
 			require.ErrorIs(t, r.call(100*time.Millisecond), context.DeadlineExceeded)
@@ -104,7 +104,7 @@ func TestCallsThatTimeOutInAStallOpenNoMoreThanThreeConnections(t *testing.T) {
 	})
 }
 
-func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
+func TestCallsThatAnOutageHasPiledUpOpenNoMoreConnections(t *testing.T) {
 	onSlowRedis(t, 30*time.Second, func(t *testing.T, r *slowRedis) {
 		time.AfterFunc(29*time.Second, func() { r.becomes(time.Millisecond, nil) })
 		r.together(100, func(err error) { assert.NoError(t, err) })
@@ -112,7 +112,7 @@ func TestCallsThatAStallHasPiledUpOpenNoMoreConnections(t *testing.T) {
 	})
 }
 
-func TestAnUrgentCallDoesNotWaitForThoseThatAStallHasPiledUp(t *testing.T) {
+func TestAnUrgentCallDoesNotWaitForThoseThatAnOutageHasPiledUp(t *testing.T) {
 	onSlowRedis(t, 5*time.Second, func(t *testing.T, r *slowRedis) {
 		time.AfterFunc(4*time.Second, func() { r.becomes(20*time.Millisecond, nil) })
 		var backlog sync.WaitGroup
@@ -193,7 +193,7 @@ func TestAFewCallersGoSideBySide(t *testing.T) {
 	}
 }
 
-func TestAStallLongAfterABurstOpensNoMoreThanThreeConnections(t *testing.T) {
+func TestAnOutageLongAfterABurstOpensNoMoreThanThreeConnections(t *testing.T) {
 	onSlowRedis(t, time.Millisecond, func(t *testing.T, r *slowRedis) {
 		r.together(100, func(err error) { assert.NoError(t, err) })
 		time.Sleep(2 * time.Second)
