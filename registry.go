@@ -122,7 +122,7 @@ func (r *Registration) Err() error { return r.wrap(r.lease.Err(), "lease of") }
 // Unregister takes the instance off every list at once. It does not wait for
 // callers; Drain does. If Redis does not answer, it returns an error within 2
 // seconds and the lease lapses. A second call returns nil.
-func (r *Registration) Unregister() error { return r.wrap(r.lease.Release(), "unregister") }
+func (r *Registration) Unregister() error { return r.wrap(r.lease.Unregister(), "unregister") }
 
 // SetDraining is the operator's drain: it takes any instance out of picking, or
 // lifts that. It is kept apart from the owner's Draining, and outlasts the

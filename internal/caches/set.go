@@ -19,12 +19,12 @@ type Set struct {
 	link           *link.Link
 	hub            *feed.Hub
 	store          *store.Store
-	origin         string // marks this client's own invalidations
+	origin         string // is sent with each invalidation, so that the client knows its own
 	startsInOutage bool
 
 	sending      task.Group // invalidations that are not yet known to be sent or owed
 	housekeeping task.Chore
-	expired      time.Time // owned by the housekeeping
+	expired      time.Time // when Expire last ran; owned by the housekeeping
 
 	mu   sync.Mutex
 	owed map[string]struct{} // caches with an invalidation that may not have reached Redis
@@ -46,7 +46,7 @@ func (s *Set) Follow(ctx context.Context, cache string, fn Handler) (stop func()
 	v.add(&fn)
 	return sync.OnceFunc(func() {
 		v.remove(&fn)
-		f.Release()
+		f.Unfollow()
 	}), nil
 }
 
@@ -135,5 +135,5 @@ func (s *Set) Close(ctx context.Context) error {
 	return s.sendOwed(ctx)
 }
 
-// Wait returns when the Set's goroutines have ended, which they do with the link, whatever go-redis does.
+// Wait is called after the link has ended, and waits up to a second for the Set's goroutines.
 func (s *Set) Wait() { s.sending.Wait(time.Second) }

@@ -98,7 +98,7 @@ func (f *Feed) run() {
 		f.view.Flush(true)
 	}
 	f.hub.mu.Lock()
-	f.unusedSince = time.Now() // if its callers have given up, it stays for a while from now, for their next try
+	f.unusedSince = time.Now() // so that callers who gave up during the load find it loaded when they try again
 	if f.loadErr != nil {
 		f.hub.remove(f) // the next caller starts afresh
 	}

@@ -131,14 +131,14 @@ func TestAVersionThatTheFeedHasPassedSinceIsReached(t *testing.T) {
 
 func TestAFeedLingersAfterItsLastUser(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.follow().Release()
+		w.follow().Unfollow()
 		time.Sleep(time.Second)
 		f, err := w.tryFollow(w.t.Context())
 		require.NoError(w.t, err)
 		time.Sleep(10 * ttl)
 		w.expect() // neither closed nor loaded again
 
-		f.Release()
+		f.Unfollow()
 		time.Sleep(3 * time.Second)
 		w.expect("close")
 		assert.Nil(w.t, w.hub.Find(name))

@@ -59,7 +59,7 @@ func NewHub(l *link.Link, source Source) *Hub {
 }
 
 // Follow returns the feed of that name once it is loaded, and starts it with a
-// view from newView if it is not running. The caller must Release it. newView
+// view from newView if it is not running. The caller must Unfollow it. newView
 // runs under the hub's lock.
 //
 // A feed lives while it has users, and lingers a little after the last. So a load
@@ -76,7 +76,7 @@ func Follow[V View](ctx context.Context, h *Hub, name store.Feed, newView func()
 		err = f.loadErr
 	}
 	if err != nil {
-		f.Release()
+		f.Unfollow()
 		var none V
 		return nil, none, err
 	}
@@ -98,8 +98,8 @@ func (h *Hub) acquire(name store.Feed, newView func() View) *Feed {
 	return f
 }
 
-// Release gives up one use of the feed.
-func (f *Feed) Release() {
+// Unfollow gives up one use of the feed.
+func (f *Feed) Unfollow() {
 	f.hub.mu.Lock()
 	defer f.hub.mu.Unlock()
 	if f.users--; f.users == 0 {

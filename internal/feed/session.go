@@ -21,7 +21,7 @@ type session struct {
 	pongs chan uint64
 	heard atomic.Bool // a message has arrived since this was last cleared
 
-	locating task.Chore // runs endIfLeftBehind
+	locating task.Chore // runs endIfLeftBehind, one call at a time
 }
 
 // resyncsPerPing spaces the pings on a quiet connection. They can be rare, since a

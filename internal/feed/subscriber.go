@@ -22,7 +22,7 @@ type subscriber struct {
 	start       sync.Once
 	wake        task.Signal
 	resynced    task.Signal  // a resync has had an answer
-	missed      atomic.Int32 // events that never came, since the last one that did
+	missed      atomic.Int32 // how many events it has missed since the last message
 
 	mu        sync.Mutex
 	listeners map[string][]*listener // by channel; a list is replaced, never changed
@@ -35,7 +35,7 @@ type listener struct{ hear func(message string) }
 
 // A ping is shared by the barriers that begin before it is sent.
 type ping struct {
-	done task.Signal // closed
+	done task.Signal // closed when the pong has come, or the connection has failed
 	err  error       // set before that
 }
 
@@ -149,7 +149,7 @@ func (s *subscriber) run() {
 			trouble.Note(l, err)
 			l.Recover(l.CallTimeout())
 			_ = task.Sleep(l.Life, task.Backoff(trouble.Failures, min(max(l.RefreshInterval, time.Second), 5*time.Second)))
-			<-closing.Done() // without this wait, each attempt during a stall would leave a connection open
+			<-closing.Done() // without this wait, each attempt during an outage would leave a connection open
 		}
 	}
 }

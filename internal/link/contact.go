@@ -7,7 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Contact records when Redis last answered and when the last outage ended.
+// Contact knows when Redis last answered and when the last outage ended.
 type Contact struct {
 	mu            sync.Mutex
 	last          time.Time

@@ -25,7 +25,7 @@ type Link struct {
 	Recover func(limit time.Duration)
 
 	Life    context.Context // ends in Close, after the last writes
-	Tasks   task.Group      // every goroutine but those that run observers and heartbeat callbacks
+	Tasks   task.Group      // the goroutines that End waits for
 	Contact Contact
 
 	end     context.CancelCauseFunc
@@ -104,7 +104,7 @@ func (l *Link) Await(ctx context.Context, signal task.Signal, timeout time.Durat
 	}
 }
 
-// ErrOutage marks the error of a call that [Link.Try] gave up for an outage.
+// ErrOutage is wrapped by the error of a call that [Link.Try] gave up for an outage.
 var ErrOutage = errors.New("cannot use Redis")
 
 // outageAfter is how long Redis may be silent before a call with a fall-back takes it.

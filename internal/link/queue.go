@@ -8,11 +8,11 @@ import (
 	"github.com/rollcall/rollcall/internal/task"
 )
 
-// A queue runs a client's background work one piece after another. After an outage
+// A queue runs a client's background work one item after another. After an outage
 // every feed of every process wants a snapshot at once, and go-redis would open and
 // keep a connection for each.
 type queue struct {
-	lines  [16]chan struct{} // each holds a value while a piece of work runs
+	lines  [16]chan struct{} // each holds a value while an item runs
 	length atomic.Int32
 }
 
@@ -22,8 +22,9 @@ const perLine = 100
 
 // Enqueue waits for the work that is ahead. The caller calls done when its own is over.
 //
-// A snapshot runs Validate, which may block. So after five seconds the next work begins
-// anyway, unless Redis is what keeps it: more calls would only open more connections then.
+// Some work takes long, such as the download of a large config. So after half a TTL, or five
+// seconds if that is less, the next item begins anyway. It does not if Redis has answered
+// nothing meanwhile, since more calls would then only open more connections.
 func (l *Link) Enqueue() (done func()) {
 	q := &l.queue
 	// The first hundred wait in the first line, the next hundred in the second, and so on.

@@ -64,13 +64,13 @@ func (s *Store) ExpireCaches(ctx context.Context, followed []string) error {
 		if err != nil {
 			return err
 		}
-		var overdue []string
+		var unkept []string
 		for _, z := range oldest {
 			if int64(z.Score) < now.UnixMilli() {
-				overdue = append(overdue, z.Member.(string))
+				unkept = append(unkept, z.Member.(string))
 			}
 		}
-		if err := s.expireCaches(ctx, overdue, false); err != nil || len(overdue) < perScript {
+		if err := s.expireCaches(ctx, unkept, false); err != nil || len(unkept) < perScript {
 			return err
 		}
 	}

@@ -165,7 +165,8 @@ func (s *Store) Recover(limit time.Duration) {
 		stats := s.rdb.PoolStats()
 		_, single := s.rdb.(singleServer)
 		if single && stats.TotalConns <= mostInFlight {
-			return // the limiter's probes get past so few, and using them all would make the next call dial
+			// With so few, the limiter's probes soon reach a new connection. Using them all would make the next call dial.
+			return
 		}
 		useAll(stats.IdleConns, func(ctx context.Context) { s.probe(ctx, s.rdb) })
 		if !single && stats.PipelineStats != nil {

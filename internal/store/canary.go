@@ -114,7 +114,7 @@ func (s *Store) ReadCanaryChange(ctx context.Context, name string, k *Canary) (*
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.readChange(ctx, key, k.ID, k.chunks) // it checks the ID, so the base that was read before is k's too
+	stored, err := s.readChange(ctx, key, k.ID, k.chunks) // it fails unless the ID is still k's, so base is k's too
 	if errors.Is(err, ErrMissing) {
 		return nil, ErrCanaryEnded
 	} else if err != nil {
@@ -137,7 +137,7 @@ func (s *Store) Retarget(ctx context.Context, name string, k *Canary) (Receipt, 
 	return s.changeCanary(ctx, retargetScript, ActionRetarget, name, k.ID, k.ref, wire.JSON(k.Target), k.packChosen())
 }
 
-// Promote applies change, which must be k's, and ends k in the same step. It
+// Promote applies change, which must be k's, and ends k in the same script. It
 // gives ErrConflict if k has been retargeted since it was read.
 func (s *Store) Promote(ctx context.Context, name string, change model.Change, basis Basis, k *Canary) (int64, Receipt, error) {
 	return s.makeRevision(ctx, promoteScript, name, newWrite(ActionPromote, change, basis), []string{s.key(kindCanary, name)}, k.ID, k.ref)

@@ -6,7 +6,7 @@ import (
 	"github.com/rollcall/rollcall/internal/errs"
 )
 
-// The console puts conditions on some writes, which the write's own script checks. They
+// The console puts conditions on some writes, which the write's own script tests. They
 // travel in the context, as the author does, since the public API has no argument for them.
 type (
 	remainingKey   struct{}

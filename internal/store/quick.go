@@ -25,8 +25,9 @@ var errNeedsScript = errors.New("the batch needs the script")
 // processes give Redis a third more commands to run.
 //
 // It takes a batch that only renews leases, soon after one that ran the script, and sends it
-// as plain commands. Those cannot read Redis's clock, so it adds the time since then to the
-// script's reading. Nor can they see whether a record is still its owner's; the next script does.
+// as plain commands. Those cannot use Redis's clock, so it takes the time that the script saw, and
+// adds the time that has passed here since. Nor can they see whether another registration has
+// taken an ID; the next script finds that out.
 // It gives errNeedsScript for any other batch, or if a lease was not extended or a sweep is due.
 func (s *Store) exchangeQuickly(ctx context.Context, batch Batch) (BatchResult, error) {
 	last := s.lastScript.Load()

@@ -119,7 +119,7 @@ func (r *ConfigReader) readLarge(ctx context.Context, known []*model.Config) (ma
 			}
 		}
 	}
-	// Writes keep coming between the calls. None can come within a single command.
+	// Writes keep coming between the calls, so read it all with one command, which no write can interrupt.
 	return r.s.readHash(ctx, r.key())
 }
 
@@ -217,7 +217,8 @@ func (r *ConfigReader) add(d *download, chunk string) {
 	}
 }
 
-// fetchChunks reads the chunks that Redis has ready with a plain command, and runs a script to split the value if it has none.
+// fetchChunks reads each chunk with a plain command. If Redis has none ready for this
+// value, it runs the script that makes them.
 func (r *ConfigReader) fetchChunks(ctx context.Context, key string, d *download) error {
 	label := fmt.Sprintf("%s %d %d", d.write, d.size, chunkBytes)
 	for d.text.Len() < d.size {

@@ -62,7 +62,7 @@ func (r reply) text(i int) string  { return element[string](r, i) }
 func (r reply) number(i int) int64 { return element[int64](r, i) }
 func (r reply) list(i int) reply   { return element[[]any](r, i) }
 
-// err reads the status that a script puts first.
+// err reads the word, such as "ok", that a script puts first.
 func (r reply) err() error {
 	switch r.text(0) {
 	case "ok":
@@ -95,7 +95,7 @@ func receiptOf(r reply, err error) (Receipt, error) {
 	return r.receipt()
 }
 
-// receipt reads a status, a version and an event, which may be empty.
+// receipt reads that word, a version and an event, which may be empty.
 func (r reply) receipt() (Receipt, error) {
 	if err := r.err(); err != nil {
 		return Receipt{}, err

@@ -123,7 +123,7 @@ func (s *Store) applyWith(ctx context.Context, script *redis.Script, name string
 }
 
 // Convert applies a change that only gives values another stored form, and replaces
-// entries of the history, by field, in the same step. It gives ErrConflict unless the
+// entries of the history, by field, in the same script. It gives ErrConflict unless the
 // config is still at the version that was converted, at which no canary may be running.
 func (s *Store) Convert(ctx context.Context, name string, at Version, change model.Change, history map[string]string) (revision int64, err error) {
 	own := []string{at.String()}

@@ -55,7 +55,7 @@ func (a Asker) Ask(ctx context.Context, service string, window time.Duration) (S
 			return Sums{}, err
 		}
 		if !arrived {
-			// Without this check, a lost connection would pass for callers that are silent.
+			// Without this ping, a lost connection would pass for callers that are silent.
 			if err := a.Hub.Barrier(ctx); err != nil {
 				return Sums{}, fmt.Errorf("cannot hear the callers' answers: %w", err)
 			}
@@ -83,7 +83,7 @@ func newAnswers(processes []store.Process, service string) *answers {
 	for _, p := range processes {
 		switch {
 		case !slices.Contains(p.Calls, service):
-		case p.Failing == nil: // the second release
+		case p.Failing == nil: // a record without this field is of the second release, which cannot answer
 			a.sums.Silent++
 		default:
 			a.awaited[p.ID] = true
@@ -109,7 +109,8 @@ func (a *answers) hear(message string) {
 	a.arrived.Raise()
 }
 
-// complete reports whether all listed callers have answered, and as many as heard the question: a new one is not listed yet.
+// complete reports whether all listed callers have answered, and at least as many as heard
+// the question. The second condition is for callers that are too new to be listed.
 func (a *answers) complete(listeners int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -67,6 +67,6 @@ func (h *Handle) Close() {
 		h.local.mu.Lock()
 		h.local.readers = slices.DeleteFunc(slices.Clone(h.local.readers), func(other *Handle) bool { return other == h })
 		h.local.mu.Unlock()
-		h.feed.Release()
+		h.feed.Unfollow()
 	})
 }

@@ -209,7 +209,7 @@ func (c *Config) Contradicts(earlier *Config) bool {
 }
 
 // isRelatedTo reports whether both stem from one config. After a write-back by the
-// first release, which records no origin, only a write that both have shows it.
+// first release, which stores no origin, only a write that both have shows it.
 func (c *Config) isRelatedTo(other *Config) bool {
 	for key, value := range c.Values {
 		if value.Write != "" && value.Write.ID() == other.Values[key].Write.ID() {

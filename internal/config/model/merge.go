@@ -70,7 +70,7 @@ func NewMerge(local, remote *Config, overwritten map[Write]bool) *Merge {
 // deletions returns a test for a value of local whose key remote lacks altogether:
 // whether Redis has dropped that key on purpose, as opposed to losing it.
 func deletions(local, remote *Config) func(Value) bool {
-	// Redis records when it last dropped tombstones, or the whole config.
+	// Redis stores when it last dropped tombstones, or the whole config.
 	droppedAt := remote.pruned
 	if remote.RemovedSince(local) {
 		droppedAt = max(droppedAt, remote.removed)

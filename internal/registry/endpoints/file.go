@@ -23,7 +23,7 @@ const mostEmptyFiles = 250
 type listFile struct {
 	dir        *saved.Dir
 	key        saved.Key
-	emptyFiles *atomic.Int32 // that the client has made and not removed
+	emptyFiles *atomic.Int32 // how many the client has made and not removed
 
 	exists    bool
 	madeEmpty bool // it counts among emptyFiles

@@ -16,7 +16,7 @@ type members struct {
 	vanished map[string]time.Time     // those of live that Redis no longer lists, and since when
 	left     map[string]time.Time     // by owner, registrations that have unregistered, and when to forget that
 	changes  map[string]*store.Record // not yet shown; see Sink.Show
-	unsaved  bool                     // more than a Load has changed since this was last cleared
+	unsaved  bool                     // the saved list is out of date; a change of Body.Load alone does not count
 }
 
 func newMembers() members {
@@ -73,8 +73,8 @@ func (m *members) list(r, known store.Record) {
 }
 
 // rememberLeaving keeps an unregistered instance from coming back with an older copy of
-// Redis. After a TTL its lease has lapsed in every copy, which is guard enough. The ten
-// minutes are a margin for masters whose clocks differ.
+// Redis. That is needed only for a TTL: by then its lease has lapsed in every copy, and
+// withoutLapsedNewcomers leaves it out. The ten minutes allow for masters whose clocks differ.
 func (m *members) rememberLeaving(r store.Record, now time.Time) {
 	if !m.hasLeft(r) {
 		m.left[strings.Clone(r.Owner)] = now.Add(r.TTL + 10*time.Minute) // the clone lets the event's text be freed

@@ -53,7 +53,7 @@ type Set[S Sink] struct {
 
 	mu     sync.Mutex       // taken before the hub's
 	kept   map[string]*kept // nil once closed
-	misses int              // of table, since it was made
+	misses int              // how often readers have not found a service in table, since it was made
 }
 
 type kept struct {
@@ -124,9 +124,9 @@ func (s *Set[S]) keep(f *feed.Feed, v *view, pins int, saves bool) (*kept, error
 	defer s.mu.Unlock()
 	k := s.kept[v.name]
 	if k != nil {
-		f.Release() // the Set is a user already
+		f.Unfollow() // the Set is a user already
 	} else if err := s.makeRoom(); err != nil {
-		f.Release()
+		f.Unfollow()
 		return nil, err
 	} else {
 		k = &kept{feed: f, view: v}
@@ -197,7 +197,7 @@ func (s *Set[S]) droppable(now time.Time) (empty, others []*kept) {
 func (s *Set[S]) drop(services []*kept) {
 	for _, k := range services {
 		delete(s.kept, k.view.name)
-		k.feed.Release()
+		k.feed.Unfollow()
 	}
 	if len(services) > 0 {
 		s.publish()

@@ -24,8 +24,8 @@ func (k *Keeper) due() (running, postponed []*Lease) {
 	return running, postponed
 }
 
-// heartbeat makes its own calls. Once Redis has given no answer it makes no more, since each
-// would wait for its timeout too: the routine starts over sooner than that.
+// heartbeat renews the leases when no resync has done so. After a call that gets no answer it
+// sends no more, since each would wait for its timeout too. The routine soon tries all again.
 func (k *Keeper) heartbeat() (failure error) {
 	inParts := func(leases []*Lease, write func([]*Lease) error) {
 		for part := range slices.Chunk(leases, store.MostClaims) {

@@ -70,10 +70,10 @@ func (k *Keeper) Take(ctx context.Context, service, id string, body store.Body) 
 	}
 	err := k.writeFirst(ctx, l)
 	if err = cmp.Or(context.Cause(l.life), err); err != nil {
-		k.retire(l, errReleased)
+		k.retire(l, errUnregistered)
 		if !store.Refused(err) && !errors.Is(err, errs.ErrClosed) {
 			// With no answer, Redis may have the record or get it later. Unregister it; if that fails too, it lapses.
-			k.link.Tasks.Go(func() { _ = l.Release() })
+			k.link.Tasks.Go(func() { _ = l.Unregister() })
 		}
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (k *Keeper) Count() int {
 	return len(k.leases)
 }
 
-// Close releases every lease.
+// Close unregisters every lease.
 func (k *Keeper) Close(ctx context.Context) (failure error) {
 	k.mu.Lock()
 	leases := slices.Collect(maps.Keys(k.leases))
@@ -172,8 +172,8 @@ func (k *Keeper) put(ctx context.Context, l *Lease, state store.State) error {
 	return err
 }
 
-// send writes the records of at most store.MostClaims leases. It returns what waits until
-// this client's own views show those that were written, and the first failure.
+// send writes the records of at most store.MostClaims leases, and returns the first failure. For
+// each record that was written, it returns a function that waits until this client's own view shows it.
 func (k *Keeper) send(ctx context.Context, leases []*Lease, state store.State) (awaits []func(context.Context), err error) {
 	if state == store.Live {
 		if err := k.backdate(ctx, leases); err != nil {

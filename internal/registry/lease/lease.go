@@ -17,31 +17,31 @@ import (
 type Lease struct {
 	Service, ID string
 
-	keeper   *Keeper
-	owner    string
-	life     context.Context // its cause says why the lease ended
-	end      context.CancelCauseFunc
-	updating chan struct{} // held for the length of an update
-	release  sync.Once
+	keeper     *Keeper
+	owner      string
+	life       context.Context // its cause says why the lease ended
+	end        context.CancelCauseFunc
+	updating   chan struct{} // held for the length of an update
+	unregister sync.Once
 
 	mu            sync.Mutex
 	body          store.Body // as its owner wants it, at its full weight; replaced, never changed
-	tenths        int        // of that weight are published
+	tenths        int        // how much of that weight is published; below 10 during the warm-up
 	seq           uint64     // rises with each change of those two
 	started       int64      // 0 until Redis has had the record
 	postponedAt   time.Time  // when Take met an outage and left the first write to the heartbeats; else zero
 	backdated     int64      // that time on Redis's clock; 0 until it is known
-	operatorDrain int64      // the counter, to put back if Redis loses it
+	operatorDrain int64      // Record.Drain as last seen, to put back if Redis loses it
 	shuttingDown  bool       // Drain has been called, which a heartbeat's callback may not undo
 	renewed       time.Time  // when the last successful write or heartbeat was sent
-	failure       error      // why none has succeeded since
+	failure       error      // why no write or heartbeat has succeeded since
 	callback      func(context.Context) error
 	callingBack   bool // the callback's goroutine has been started; it ends with the lease
 }
 
 var (
-	errReleased = errs.New(errs.ErrClosed, "it has been unregistered")
-	errReplaced = errs.New(errs.ErrConflict, "a later registration owns this ID")
+	errUnregistered = errs.New(errs.ErrClosed, "it has been unregistered")
+	errReplaced     = errs.New(errs.ErrConflict, "a later registration owns this ID")
 )
 
 // State returns what the owner has last set, and when Redis first had the record
@@ -149,16 +149,16 @@ func (l *Lease) Err() error {
 	return nil
 }
 
-// Release ends the lease, and says so to Redis. A second call returns nil.
-func (l *Lease) Release() (err error) {
+// Unregister ends the lease, and says so to Redis. A second call returns nil.
+func (l *Lease) Unregister() (err error) {
 	ctx, cancel := link.Farewell(context.Background())
 	defer cancel()
-	l.release.Do(func() {
+	l.unregister.Do(func() {
 		// It stays with the keeper until the write is over, so that a concurrent
 		// Close, which would cut this write short, makes its own.
-		defer l.keeper.retire(l, errReleased)
-		l.end(errReleased)
-		if cause := context.Cause(l.life); cause == errReleased {
+		defer l.keeper.retire(l, errUnregistered)
+		l.end(errUnregistered)
+		if cause := context.Cause(l.life); cause == errUnregistered {
 			err = l.keeper.put(ctx, l, store.Unregistered)
 		}
 	})

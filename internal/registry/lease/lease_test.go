@@ -142,7 +142,7 @@ func TestWhatALeaseLeavesInRedis(t *testing.T) {
 				c.opts.Changed = func() {}
 				lease, err := NewKeeper(l, feed.NewHub(l, r), r, c.opts).Take(t.Context(), "pay", "a", plain)
 				require.NoError(t, err)
-				defer func() { _ = lease.Release() }()
+				defer func() { _ = lease.Unregister() }()
 				for _, step := range c.steps {
 					step(t, r, lease)
 				}

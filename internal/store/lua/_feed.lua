@@ -1,8 +1,8 @@
 -- Put before every script: versions, events and the order of a write.
 --
--- Redis does not undo a script that fails. So every write goes in four steps:
--- read and check; admit; publish; store. A full Redis or a replica refuses at
--- the second step and an ACL without channels at the third, with nothing stored.
+-- Redis does not undo a script that fails. So every write goes in this order:
+-- read and validate; admit; publish; store. A full Redis or a replica refuses at
+-- admit, and an ACL without channels at publish, with nothing stored.
 
 -- Ends the script. Servers wrap errors in different ways, so Go looks for the reason between << and >>.
 local function refuse(reason)
@@ -36,8 +36,8 @@ local function clock()
 end
 
 -- Makes a first write that changes nothing, so that a Redis which refuses writes does so
--- before anything is published. At maxmemory, Redis judges only a script's first write:
--- it takes ZREM, and then all that follow, but it refuses ZADD.
+-- before anything is published. At maxmemory, Redis may refuse only a script's first write.
+-- It takes ZREM, and then all writes that follow, but it refuses ZADD.
 local function admit(zset, evenIfFull)
   if evenIfFull then
     redis.call('ZREM', zset, '')

@@ -43,7 +43,7 @@ local function schedule(s, field, r, now)
 end
 
 -- The number of records with a deadline. It fails on a key of the wrong type,
--- so it also serves as the check before a write.
+-- so a script calls it before its first write.
 local function scheduled(s)
   return redis.call('ZCARD', s.leases) + redis.call('ZCARD', s.ends)
 end

@@ -6,12 +6,12 @@
 -- Returns for each service {'ok', event or '', 1 if it needs another sweep,
 --       1 if it has records without a deadline} or {'error', text}.
 
-local token, budget, now = ARGV[1], tonumber(ARGV[2]), clock()
+local token, room, now = ARGV[1], tonumber(ARGV[2]), clock()
 
 local function due(zset)
-  if budget == 0 then return {} end
-  local fields = redis.call('ZRANGEBYSCORE', zset, '-inf', now, 'LIMIT', 0, budget)
-  budget = budget - #fields
+  if room == 0 then return {} end
+  local fields = redis.call('ZRANGEBYSCORE', zset, '-inf', now, 'LIMIT', 0, room)
+  room = room - #fields
   return fields
 end
 
@@ -48,7 +48,7 @@ local function sweep(s)
       redis.call('ZREM', s.ends, field)
     end
   end
-  return {'ok', event, budget == 0 and 1 or 0, reindex(s) and 1 or 0}
+  return {'ok', event, room == 0 and 1 or 0, reindex(s) and 1 or 0}
 end
 
 admit(index, true)
@@ -56,5 +56,5 @@ local results = {}
 for n = 1, (#ARGV - 2) / 2 do
   results[n] = attempt(sweep, service(n, ARGV[2 * n + 1], ARGV[2 * n + 2]))
 end
-if budget < tonumber(ARGV[2]) then attempt(reap, now, KEYS[#KEYS], 16) end -- a process may have died
+if room < tonumber(ARGV[2]) then attempt(reap, now, KEYS[#KEYS], 16) end -- a process may have died
 return results
