@@ -210,7 +210,7 @@ func TestReplacingAPlainSecretSaysThatTheHistoryHasIt(t *testing.T) {
 }
 
 func TestADecryptedExportIsNotImportedWithItsSecretsInPlainText(t *testing.T) {
-	onEach(t, func(t *testing.T, sh shell, _ *redistest.Server) {
+	onEach(t, func(t *testing.T, sh shell, s *redistest.Server) {
 		key := sh.keygen()
 		sh.ok("config", "encrypt", "app", "--to", key.public)
 		sh.ok("config", "set", "app", "password=hunter2", "greeting=hi", "--secret", "password")
@@ -221,6 +221,15 @@ func TestADecryptedExportIsNotImportedWithItsSecretsInPlainText(t *testing.T) {
 		file.fails(exitFailure, "name each with --secret", "-n", "empty", "config", "import", "app", "-")
 		sh.fails(exitFailure, "there is no config", "-n", "empty", "config", "get", "app")
 		sh.ok("-n", "empty", "config", "encrypt", "app", "--to", key.public)
+		file.fails(exitFailure, "name each with --secret", "-n", "empty", "config", "import", "app", "-")
+
+		// A process that has started on the empty Redis declares the keys, but knows no mark.
+		opts := key.holding()
+		opts.Namespace = "empty"
+		testbed.Bind[struct {
+			Password string `config:"password" default:""`
+			Greeting string `config:"greeting" default:""`
+		}](testbed.Join(t, s, opts), "app")
 		file.fails(exitFailure, "name each with --secret", "-n", "empty", "config", "import", "app", "-")
 
 		file.ok("-n", "empty", "config", "import", "app", "-", "--secret", "password")

@@ -69,8 +69,9 @@ func (im Import) Edit(_ context.Context, _ *rollcall.Config, now rollcall.Config
 }
 
 // mayExposeSecrets recognizes an export of an encrypted config with its secrets decrypted, on
-// its way into a Redis that lacks the config: the file has recipients and new keys, and
-// neither it nor the config shows any secret.
+// its way into a Redis that lacks the config: the file has recipients and keys that are not
+// set, and neither it nor the config shows any secret. That a running process has declared
+// those keys proves nothing, since a secret may have had a mark and no tag.
 func (im Import) mayExposeSecrets(now rollcall.ConfigState) bool {
 	for key, e := range now.Entries {
 		if e.Secret && key != reserved.Recipients {
@@ -82,8 +83,7 @@ func (im Import) mayExposeSecrets(now rollcall.ConfigState) bool {
 		if value == Mask || encryption.IsEncrypted(value) {
 			return false
 		}
-		_, isKnown := now.Entries[key]
-		addsKey = addsKey || !isKnown && key != reserved.Recipients
+		addsKey = addsKey || !now.Entries[key].IsSet && key != reserved.Recipients
 	}
 	return addsKey && encryption.RecipientsIn(model.Change{Set: im.Values}) != nil
 }
