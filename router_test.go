@@ -2,7 +2,9 @@ package rollcall_test
 
 import (
 	"context"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,6 +70,33 @@ func TestWaitOnRoutesBlamesNoCallerThatStops(t *testing.T) {
 	require.Empty(t, outcome)
 	require.NoError(t, caller.Close())
 	assert.NoError(t, testbed.Receive(t, outcome))
+}
+
+func TestWaitOnRoutesDoesNotTakeAFlushForTheCallersHavingStopped(t *testing.T) {
+	t.Parallel()
+	s := redistest.Mini(t)
+	operator, caller, waiter := splitFleet(t, s, ""), join(t, s, eventsOnly), join(t, s, eventsOnly)
+	picksOnly(t, caller, "a", "b")
+	seesCallers(t, operator, 1)
+	caller.Crash()
+	revision := operator.Set(rollcall.RoutesConfig, "pay.retries", "1")
+	operator.Crash() // so that nobody writes the routes back
+
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	var reads atomic.Int32
+	waiter.Link.Intercept(func(f redistest.Frame) {
+		if f.Is("hgetall") && strings.Contains(f.Text, "processes") {
+			switch reads.Add(1) {
+			case 2:
+				s.Mini.FlushAll()
+			case 4:
+				giveUp()
+			}
+		}
+		f.Forward()
+	})
+	assert.ErrorIs(t, waiter.Config(rollcall.RoutesConfig).Wait(ctx, revision), context.Canceled)
 }
 
 func TestABadStoredRouteKeepsItsLastGoodValueAndIsReported(t *testing.T) {

@@ -10,13 +10,20 @@ import (
 )
 
 // ReadFleet is [store.Store.ReadFleet]. The routes have no bindings, so for them it gives a status
-// for each caller that follows them. withUnread adds those that call without, since they could not read them.
+// for each caller that follows them. withUnread adds the callers that have failed to read the routes.
 func (d Driver) ReadFleet(ctx context.Context, withUnread bool) (store.Fleet, error) {
-	fleet, err := d.Store.ReadFleet(ctx, d.Config)
-	if err != nil || d.Config != reserved.Routes {
-		return fleet, err
+	if d.Config != reserved.Routes {
+		return d.Store.ReadFleet(ctx, d.Config)
 	}
+	// The callers are read first. If their list is empty because Redis has lost it, the config then shows that loss too.
 	processes, err := d.Store.Processes(ctx)
+	if err != nil {
+		return store.Fleet{}, err
+	}
+	fleet, err := d.Store.ReadFleet(ctx, d.Config)
+	if err != nil {
+		return store.Fleet{}, err
+	}
 	fleet.Statuses = nil
 	for _, p := range processes {
 		if r := p.Routes; r != nil && (withUnread || !r.Unread) {
@@ -27,5 +34,5 @@ func (d Driver) ReadFleet(ctx context.Context, withUnread bool) (store.Fleet, er
 		}
 	}
 	slices.SortFunc(fleet.Statuses, func(a, b store.Status) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID)) })
-	return fleet, err
+	return fleet, nil
 }
