@@ -102,3 +102,14 @@ func TestAFileInGitLeavesASplitAloneUnlessItNamesIt(t *testing.T) {
 	named.ok(fromFile("import")...)
 	assert.Contains(t, sh.ok("route"), "version=v2 5%, version=v3 0%")
 }
+
+func TestACallerThatRefusesARevisionOfTheRoutesIsNotCountedAsHavingIt(t *testing.T) {
+	sh, n := routedFleet(t)
+	_, err := n.Pick(t.Context(), "pay")
+	require.NoError(t, err)
+	redistest.Until(t, "the caller is listed", func() bool { return strings.Contains(sh.ok("callers", "pay", "--json"), "host") })
+
+	r := sh.fails(exitRejected, "is not a duration", "config", "set", rollcall.RoutesConfig, "pay.timeout=soon", "--force", "--wait")
+	assert.Contains(t, r.stderr, "0 of 1 processes have")
+	assert.NotContains(t, r.stderr, "1 of 1 processes have")
+}

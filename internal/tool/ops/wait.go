@@ -78,7 +78,7 @@ func (r Result) progress(ctx context.Context) (Progress, error) {
 	statuses, err := r.config.Status(ctx)
 	progress := Progress{Total: len(statuses)}
 	for _, status := range statuses {
-		has := status.Revision >= r.Revision
+		has := status.Revision >= r.Revision && status.Rejected != r.Revision // a caller reports both for routes with a bad value
 		if r.Canary != nil {
 			has = status.Canary
 		}
