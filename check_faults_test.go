@@ -139,3 +139,31 @@ func TestABlockedValidateHoldsUpNoCanaryOfAnotherConfig(t *testing.T) {
 	require.NoError(t, testbed.Receive(t, started))
 	assert.Equal(t, 20, b.Get().Limit)
 }
+
+// A hesitant struct's Validate returns only when the test lets it.
+type hesitant struct {
+	Limit int `config:"limit" default:"0"`
+}
+
+var hesitantReached, hesitantReleased = make(chan struct{}), make(chan struct{})
+
+func (*hesitant) Validate() error {
+	hesitantReached <- struct{}{}
+	<-hesitantReleased
+	return nil
+}
+
+func TestBindEndsWithItsContextInsideABlockedValidate(t *testing.T) {
+	t.Parallel()
+	n := join(t, redistest.Mini(t), eventsOnly)
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	bound := make(chan error, 1)
+	go func() { bound <- errOf(rollcall.Bind[hesitant](ctx, n.Config("app"))) }()
+	testbed.Receive(t, hesitantReached)
+	defer func() { hesitantReleased <- struct{}{} }()
+
+	giveUp()
+	require.ErrorIs(t, testbed.Receive(t, bound), context.Canceled)
+	assert.Empty(t, status(t, n, "app"))
+}
