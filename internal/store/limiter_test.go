@@ -297,3 +297,18 @@ func TestCallsThatNeverReturnDoNotHoldUpLaterOnesForEver(t *testing.T) {
 		}
 	})
 }
+
+func TestACallTimeoutBoundsEachCallAndNotTheWholeWork(t *testing.T) {
+	onSlowRedis(t, 600*time.Millisecond, func(t *testing.T, r *slowRedis) {
+		r.ctx = WithCallTimeout(r.ctx, time.Second)
+		for range 5 {
+			require.NoError(t, r.call(time.Hour))
+		}
+		r.becomes(time.Minute, nil)
+		for _, when := range []string{"while it is in flight", "while it waits for a permit"} {
+			began := time.Now()
+			require.ErrorIs(t, r.call(time.Hour), context.DeadlineExceeded)
+			assert.Equal(t, time.Second, time.Since(began), when)
+		}
+	})
+}
