@@ -61,7 +61,7 @@ func (c *Config) canaryOf(k *store.Canary, change *model.Change) *Canary {
 // an empty target, or one that matches no running binding.
 func (c *Config) StartCanary(ctx context.Context, change Change, target Target) (*Canary, error) {
 	k, tried := &store.Canary{Target: target.stored()}, model.Change(change).Clone()
-	if err := cmp.Or(c.check(), c.checkCanary(tried)); err != nil {
+	if err := cmp.Or(c.usable(), c.checkCanary(tried)); err != nil {
 		return nil, c.wrap(err)
 	}
 	fleet, err := c.c.store.ReadFleet(ctx, c.name)
@@ -95,7 +95,7 @@ func (c *Config) checkCanary(change model.Change) error {
 
 // Canary returns the config's canary, or nil if none is running.
 func (c *Config) Canary(ctx context.Context) (*Canary, error) {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return nil, c.wrap(err)
 	}
 	k, err := c.c.store.ReadCanary(ctx, c.name, "")
@@ -111,12 +111,12 @@ func (c *Config) Canary(ctx context.Context) (*Canary, error) {
 	return c.canaryOf(k, change.Change), nil
 }
 
-// do runs a method's work on the canary's config, if it may start, and gives its error the final form.
+// do runs work, unless k or its config is unusable, and puts the config's name in the error.
 func (k *Canary) do(work func(*Config) error) error {
 	if k == nil || k.config == nil {
 		return errs.Wrap(errs.New(ErrInvalid, "it is not one that Config.StartCanary or Config.Canary has returned"), "canary")
 	}
-	if err := k.config.check(); err != nil {
+	if err := k.config.usable(); err != nil {
 		return k.config.wrap(err)
 	}
 	return k.config.wrap(work(k.config))

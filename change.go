@@ -70,7 +70,7 @@ func (c *Config) Apply(ctx context.Context, change Change) (revision int64, err 
 func (c *Config) write(ctx context.Context, call func() (store.Receipt, error)) error {
 	err := c.c.hub.Write(ctx, c.feed(), call)
 	if err == nil {
-		_ = c.c.bindings.Settle(ctx, c.name) // if ctx ends first, the write has still been made
+		_ = c.c.bindings.Await(ctx, c.name) // if ctx ends first, the write has still been made
 	}
 	return err
 }
@@ -85,7 +85,7 @@ func (c *Config) writeChange(ctx context.Context, change model.Change, call func
 // send checks change, encrypts its secrets if the config asks for that, and gives the
 // result to a call of the store, perhaps more than once. Every write goes through it.
 func (c *Config) send(ctx context.Context, change model.Change, call func(model.Change, store.Basis) error) error {
-	if err := cmp.Or(c.check(), change.Validate(), c.checkRoutes(change)); err != nil {
+	if err := cmp.Or(c.usable(), change.Validate(), c.checkRoutes(change)); err != nil {
 		return err
 	}
 	return writeError(c.c.declarations.Send(ctx, c.name, change, call))
@@ -110,7 +110,7 @@ func writeError(err error) error {
 // Redis keeps the names of the keys, so that no old copy is written back, and
 // which of them are secret. If the name is used again, its revisions go on counting.
 func (c *Config) Delete(ctx context.Context, ifVersion string) error {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return c.wrap(err)
 	}
 	return c.wrap(c.c.hub.Write(ctx, c.feed(), func() (store.Receipt, error) {

@@ -205,7 +205,7 @@ func (c *Client) Refresh(ctx context.Context) error {
 		err = c.hub.Refresh(ctx)
 	}
 	if err == nil {
-		err = c.bindings.Settle(ctx, "")
+		err = c.bindings.Await(ctx, "")
 	}
 	return errs.Wrap(err, "refresh")
 }

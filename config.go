@@ -34,7 +34,9 @@ func (c *Client) Configs(ctx context.Context) ([]string, error) {
 func (c *Config) feed() store.Feed     { return store.Feed{Kind: store.KindConfig, Name: c.name} }
 func (c *Config) subject() string      { return "config " + limits.Quote(c.name) }
 func (c *Config) wrap(err error) error { return errs.Wrap(err, "%s", c.subject()) }
-func (c *Config) check() error         { return c.c.checkOpen(limits.CheckName("config", c.name)) }
+
+// usable returns why no method may start: the client is closed, or the name is bad.
+func (c *Config) usable() error { return c.c.checkOpen(limits.CheckName("config", c.name)) }
 
 // A Binding keeps a struct equal to a config. Every method is safe for concurrent use.
 type Binding[T any] struct {
@@ -96,7 +98,7 @@ func BindWith[T any](ctx context.Context, cfg *Config, opts BindOptions) (*Bindi
 		return nil, errs.Wrap(errs.New(ErrInvalid, "the config is nil"), "bind")
 	}
 	b := &Binding[T]{subject: cfg.subject()}
-	configs, err := cfg.over(opts.Shared)
+	configs, err := cfg.layerNames(opts.Shared)
 	if err != nil {
 		return nil, b.wrap(err)
 	}
@@ -108,8 +110,8 @@ func BindWith[T any](ctx context.Context, cfg *Config, opts BindOptions) (*Bindi
 	return b, nil
 }
 
-// over returns the names of c and the shared configs under it.
-func (c *Config) over(shared []*Config) (names []string, _ error) {
+// layerNames returns the name of c, and then those of the shared configs.
+func (c *Config) layerNames(shared []*Config) (names []string, _ error) {
 	for _, layer := range append([]*Config{c}, shared...) {
 		switch {
 		case layer == nil:
@@ -119,7 +121,7 @@ func (c *Config) over(shared []*Config) (names []string, _ error) {
 		case slices.Contains(names, layer.name):
 			return nil, errs.New(ErrInvalid, "%s is given twice", layer.subject())
 		}
-		if err := layer.check(); err != nil {
+		if err := layer.usable(); err != nil {
 			return nil, err
 		}
 		names = append(names, layer.name)

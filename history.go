@@ -38,7 +38,7 @@ type Entry struct {
 
 // Read returns the config as Redis holds it now. It decrypts nothing.
 func (c *Config) Read(ctx context.Context) (ConfigState, error) {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return ConfigState{}, c.wrap(err)
 	}
 	overview, err := c.c.store.ReadOverview(ctx, c.name, true)
@@ -75,7 +75,7 @@ func (c *Config) Read(ctx context.Context) (ConfigState, error) {
 //
 // It decrypts the values that [Options.DecryptionKeyFile] has a key for.
 func (c *Config) Watch(ctx context.Context) (<-chan ConfigState, error) {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return nil, c.wrap(err)
 	}
 	decrypter := &encryption.Decrypter{Keyring: c.c.bindings.Keyring, Config: c.name}
@@ -127,7 +127,7 @@ func (c *Config) History(ctx context.Context) ([]Revision, error) {
 }
 
 func (c *Config) history(ctx context.Context) (model.History, error) {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return model.History{}, c.wrap(err)
 	}
 	history, err := c.c.store.ReadHistory(ctx, c.name)

@@ -30,7 +30,7 @@ func statusOf(s store.Status) BindingStatus {
 // Status returns the config's running bindings in all processes, sorted by host and ID.
 // Here and in Wait, each caller that follows [RoutesConfig] counts as a binding of it.
 func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return nil, c.wrap(err)
 	}
 	fleet, err := c.driver().ReadFleet(ctx, true)
@@ -44,7 +44,7 @@ func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 }
 
 // Wait returns nil when every running binding has revision, or a later one, in
-// effect; at once if there is none. If some reject it, or stop reporting before
+// effect; at once if no binding is running. If some reject it, or stop reporting before
 // they have taken it, the error wraps [ErrRejected] and has a line for each.
 //
 // A binding whose status had lapsed before gets half its TTL to report again, since
@@ -52,7 +52,7 @@ func (c *Config) Status(ctx context.Context) ([]BindingStatus, error) {
 // it has the running canary: that one is kept for [Canary.Lapsed], and each Wait
 // gives it the time again.
 func (c *Config) Wait(ctx context.Context, revision int64) error {
-	if err := c.check(); err != nil {
+	if err := c.usable(); err != nil {
 		return c.wrap(err)
 	}
 	return c.wrap(c.driver().AwaitRevision(ctx, revision))

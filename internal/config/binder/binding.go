@@ -31,18 +31,18 @@ type Binding struct {
 
 	// Owned by the loop.
 	newest    []*model.Config           // the state of each layer
-	known     []*snapshot               // those of the last resolution; nil until the first struct is published
+	known     []*snapshot               // all that the last update decoded, for the next to reuse; nil until the start
 	keyRetry  <-chan time.Time          // nil unless a value waits for its private key
 	busySince atomic.Pointer[time.Time] // nil while the loop is idle; anyone may read it
 
 	mu        sync.Mutex
-	waiting   [][]*model.Config // the values that newest is to take, oldest first
+	waiting   [][]*model.Config // states of all layers that the loop has yet to decode, oldest first
 	current   *snapshot
 	observers []*observer
 	closed    bool
 }
 
-// Static returns a binding of fixed values. Of spec it takes Struct and Publish.
+// Static returns a binding of fixed values. It uses only the Struct and Publish of spec.
 func Static(spec Spec, values map[string]string) (*Binding, error) {
 	spec.Configs = []string{""} // one layer, which is no config
 	d, err := newDecoder(spec, nil)
@@ -97,7 +97,7 @@ func (b *Binding) Err() error {
 
 // Close stops the binding and says so to Redis. A second call returns nil.
 func (b *Binding) Close() error {
-	if !b.release() || b.set == nil {
+	if !b.stop() || b.set == nil {
 		return nil
 	}
 	b.set.remove(b)
@@ -109,8 +109,8 @@ func (b *Binding) Close() error {
 	return nil
 }
 
-// release stops the binding without I/O, and reports whether it was open.
-func (b *Binding) release() bool {
+// stop closes the binding without I/O, and reports whether it was open.
+func (b *Binding) stop() bool {
 	b.mu.Lock()
 	wasOpen := !b.closed
 	b.closed = true

@@ -20,7 +20,7 @@ import (
 // config's state. Otherwise a promotion would go like this: the watch finds the canary
 // gone, the binding returns to the old values, and then the new revision arrives.
 type canaryWatch struct {
-	canary    string // as in the state, where it changes with each new target
+	canary    string // the state's Canary, which changes with each new canary or target
 	stop      context.CancelFunc
 	firstRead chan struct{} // closed once the watch has tried to read the canary
 }
@@ -48,8 +48,9 @@ func (l *layer) followCanary(state *model.Config) {
 	}
 }
 
-// watchCanary finds out whether this process is a target. If it is, the watch goes
-// on, to end the canary for all if Redis loses its change. held is the layer's canary.
+// watchCanary finds out whether this process is a target. If it is, the watch reads the canary
+// again each RefreshInterval, so that it can end it for all processes if Redis loses its change.
+// held is the change that the layer has already, or nil.
 func (l *layer) watchCanary(ctx context.Context, id string, held *store.CanaryChange, hasRead func()) {
 	b, s := l.binding, l.binding.set
 	for failures := 0; ctx.Err() == nil && !s.endedCanaries.has(id); {
@@ -109,8 +110,8 @@ func (l *layer) readCanary(ctx context.Context, id string, held *store.CanaryCha
 }
 
 // clearCanary removes from Redis a canary that has ended, though the config's state still
-// names it. It tries until ctx ends, which it does with the first state that no longer does.
-// It pauses first, since that state is most often on its way, as after a promotion.
+// names it. It tries until ctx ends, which happens when a state without that canary arrives.
+// It pauses first, since such a state is most often on its way, as after a promotion.
 func (l *layer) clearCanary(ctx context.Context, id string) {
 	s := l.binding.set
 	for pause := 100*time.Millisecond + rand.N(200*time.Millisecond); task.Sleep(ctx, pause) == nil; pause = s.Link.RefreshInterval {
@@ -129,9 +130,9 @@ func (l *layer) clearCanary(ctx context.Context, id string) {
 	}
 }
 
-// settle returns when the binding has acted on the states that have arrived, and has
+// await returns when the binding has acted on the states that have arrived, and has
 // tried to read the canaries that they name.
-func (b *Binding) settle(ctx context.Context) error {
+func (b *Binding) await(ctx context.Context) error {
 	for _, l := range b.layers {
 		var watch canaryWatch
 		if err := b.do(ctx, func() error { watch = l.watch; return nil }); err != nil {

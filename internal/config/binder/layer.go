@@ -18,7 +18,7 @@ type layer struct {
 	canary *store.CanaryChange // nil unless this process is a target of one
 	watch  canaryWatch
 
-	// Guarded by the binding's mu. Only the loop changes the view and the schema, so it may read them without the lock.
+	// Guarded by the binding's mu. Only the loop changes the decision and the schema, so it may read them without the lock.
 	progress
 	schema  model.Schema
 	reports uint64

@@ -16,11 +16,13 @@ const (
 	stallAfter = 2 * time.Second
 )
 
-var errStalled = fmt.Errorf("a change has been waiting for over %v, since Validate or an unmarshaler has not returned", stallAfter)
+var errStalled = fmt.Errorf("the binding has been held up for over %v, since Validate or an unmarshaler has not returned", stallAfter)
 
-// loop does all of a binding's decoding, so Validate never runs beside itself. Each binding
-// has a loop of its own, because a config's feed serves every binding and watch of that
-// config, and must not wait for one slow Validate.
+// loop does all of a binding's decoding, so two calls of Validate never overlap. Each pass
+// decodes the states that have arrived, and then runs one job, if there is one.
+//
+// Each binding has a loop of its own, because a config's feed serves every binding and
+// watch of that config, and must not wait for one slow Validate.
 func (b *Binding) loop() {
 	for {
 		job := func() {}

@@ -10,11 +10,14 @@ import (
 // An observer's fields are guarded by its Binding's mu.
 type observer struct {
 	fn    func(pointer any) error
-	given any      // the struct of its last call
-	err   error    // of that call
-	inUse []string // the secrets of its last success, which it may still be using; owned by the running call
-	retry bool     // call it again if it has failed, even with the same struct
-	busy  bool     // a goroutine is calling fn
+	given any   // the struct of its last call
+	err   error // of that call
+	retry bool  // call it again if it has failed, even with the same struct
+	busy  bool  // a goroutine is calling fn
+
+	// inUse are the secrets of the last struct that it accepted. It may still be using them, so
+	// a later error may quote one. Only the goroutine that calls fn uses this field, without the lock.
+	inUse []string
 }
 
 // Observe calls fn with the current struct and, if that succeeds, with each later

@@ -8,27 +8,28 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A view is what a binding has last made of one layer.
-type view struct {
+// A decision is what a binding did with one layer's newest state and canary: it took or refused each.
+type decision struct {
 	seen     *model.Config // the newest state
 	taken    *model.Config // the state in effect, which is seen unless there is a refusal
 	canaryID string        // empty unless this process is a target of one
 	outcome
 }
 
-func (v view) inCanary() bool { return v.canaryID != "" && v.canaryRefusal == nil }
+func (d decision) inCanary() bool { return d.canaryID != "" && d.canaryRefusal == nil }
 
-// isNewSince goes by tags, since revisions' numbers are used again after Redis has lost data.
-func (v view) isNewSince(before view) bool {
-	return before.seen == nil || v.seen.Tag != before.seen.Tag
+// isNewSince reports whether d is about another revision than before was. It compares tags,
+// since revisions' numbers are used again after Redis has lost data.
+func (d decision) isNewSince(before decision) bool {
+	return before.seen == nil || d.seen.Tag != before.seen.Tag
 }
 
 // progress is how far a binding has come with one layer. A revision is first seen, then
 // taken or refused, and settled once the observers have had it.
 type progress struct {
-	view
-	settled       int64
-	canarySettled bool
+	decision
+	settled       int64 // the last revision that the observers have had
+	canarySettled bool  // they have had the canary
 
 	stableChange, canaryChange pendingChange
 	changedAt                  int64 // the revision that made stableChange
@@ -40,12 +41,13 @@ type pendingChange struct {
 	failure error
 }
 
-// advance moves on to a new view. changed says that the struct got a new value with it.
-func (p *progress) advance(now view, changed bool) {
-	before := p.view
-	p.view = now
+// advance moves on to a new decision. changed says that the struct got a new value with it.
+func (p *progress) advance(now decision, changed bool) {
+	before := p.decision
+	p.decision = now
 	if now.isNewSince(before) {
-		// If Redis has gone back, the numbers from here on are no longer those of the revisions that were settled.
+		// If Redis has gone back from revision 9 to 5, say, then the 5 to 9 that the binding settled
+		// were other revisions than those to come. It may report 4 at most.
 		p.settled, p.changedAt = min(p.settled, max(now.seen.Revision-1, 0)), min(p.changedAt, now.seen.Revision)
 	}
 	if newlyTaken := now.refusal == nil && (now.isNewSince(before) || before.refusal != nil); newlyTaken && changed {

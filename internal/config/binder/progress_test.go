@@ -21,7 +21,7 @@ func at(revision int64, tag string) *model.Config {
 }
 
 func take(l *layer, revision int64, changed bool) {
-	now := l.view
+	now := l.decision
 	now.seen, now.taken, now.refusal = at(revision, ""), at(revision, ""), nil
 	l.advance(now, changed)
 }
@@ -31,14 +31,14 @@ func unrelated(revision int64) event    { return func(l, _ *layer) { take(l, rev
 func changeShared(revision int64) event { return func(_, l *layer) { take(l, revision, true) } }
 func refuse(state *model.Config) event {
 	return func(l, _ *layer) {
-		now := l.view
+		now := l.decision
 		now.seen, now.refusal = state, errors.New("bad")
 		l.advance(now, false)
 	}
 }
 func canary(id string, refusal error, changed bool) event {
 	return func(l, _ *layer) {
-		now := l.view
+		now := l.decision
 		now.canaryID, now.canaryRefusal = id, refusal
 		l.advance(now, changed)
 	}
@@ -107,7 +107,7 @@ func TestARefusalIsLoggedOnce(t *testing.T) {
 	l, badCanary := &layer{binding: &Binding{set: set}}, canary("k", errors.New("bad"), false)
 	var lines []int
 	for _, happen := range []event{change(1), refuse(at(2, "")), refuse(at(2, "")), refuse(at(3, "")), badCanary, badCanary} {
-		before := l.view
+		before := l.decision
 		happen(l, nil)
 		l.logRefusals(before)
 		lines = append(lines, strings.Count(log.String(), "\n"))

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// catchUpTimeout is how long an answer waits for the revision that the asker had.
+	// catchUpTimeout is how long a binding waits for the revision that the asker had, before it answers without it.
 	catchUpTimeout = 500 * time.Millisecond
 	maxWarnings    = 20
 )
@@ -42,7 +42,7 @@ func (l *layer) answer(q store.Question) error {
 	ctx, cancel := context.WithTimeout(b.life, store.QuestionKept)
 	defer cancel()
 	change, err := b.set.Store.ReadChange(ctx, q)
-	// A check that follows a write at once may overtake it.
+	// A question that is asked just after a write may arrive before that write does. Wait for the write.
 	for began := time.Now(); err == nil && l.local.State().Revision < q.Revision && time.Since(began) < catchUpTimeout; {
 		err = task.Sleep(ctx, 5*time.Millisecond)
 	}
@@ -51,7 +51,7 @@ func (l *layer) answer(q store.Question) error {
 	}
 	var verdict store.Verdict
 	err = b.do(ctx, func() error {
-		if b.known == nil {
+		if !b.started() {
 			return errors.New("the binding has not started")
 		}
 		b.enqueue() // the feed may have that revision, and not have told this binding yet

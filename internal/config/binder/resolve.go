@@ -6,7 +6,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config/model"
 )
 
-// An offer is what one layer has for the struct.
+// An offer is the texts that the struct may take from one layer.
 type offer struct {
 	newest   model.Lookup
 	fallback model.Lookup  // the last texts that were taken; nil if those are the newest, or there are none
@@ -20,7 +20,7 @@ type outcome struct {
 	canaryOnOld   bool // the canary is applied to the fallback, since the newest texts are refused even with it
 }
 
-// A resolution is what a struct makes of its layers.
+// A resolution is the struct that a set of offers gives, and which of them it has refused.
 type resolution struct {
 	outcomes   []outcome
 	effective  *snapshot   // has an error only if there was nothing to fall back on

@@ -39,6 +39,7 @@ func (d *decoder) declarationsIn(configs, newest []*model.Config, layer int) []m
 		if !shared && supplier >= 0 {
 			k.From = d.configs[1+supplier]
 		}
+		// A value that a stronger layer hides is never parsed, so this binding must not refuse it.
 		if shadowed := overridden || slices.ContainsFunc(stronger, sets); shared && shadowed {
 			k.Type = anyText
 		}

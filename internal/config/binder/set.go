@@ -89,14 +89,14 @@ func (s *Set) Count() (open, stalled int) {
 	return open, stalled
 }
 
-// Settle returns when the bindings of a config have taken or rejected the states and
+// Await returns when the bindings of a config have taken or rejected the states and
 // canaries that they know of. An empty config stands for all.
-func (s *Set) Settle(ctx context.Context, config string) error {
+func (s *Set) Await(ctx context.Context, config string) error {
 	for _, b := range s.list() {
 		if config != "" && !slices.Contains(b.decoder.configs, config) {
 			continue
 		}
-		if err := b.settle(ctx); err != nil && !errors.Is(err, errClosed) {
+		if err := b.await(ctx); err != nil && !errors.Is(err, errClosed) {
 			return err
 		}
 	}
@@ -111,6 +111,6 @@ func (s *Set) Close() {
 	s.bindings = nil
 	s.mu.Unlock()
 	for _, b := range bindings {
-		b.release()
+		b.stop()
 	}
 }

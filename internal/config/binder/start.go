@@ -37,7 +37,7 @@ func (s *Set) Bind(ctx context.Context, spec Spec) (*Binding, error) {
 	}
 	b.life, b.end = context.WithCancel(s.Link.Life)
 	if err := b.start(ctx); err != nil {
-		b.release()
+		b.stop()
 		if errors.Is(err, errs.ErrRejected) { // an operator must see the keys in order to set them
 			err = errors.Join(err, b.declare(ctx, b.schemasAlone()))
 		}
@@ -77,12 +77,12 @@ func (b *Binding) start(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 		defer cancel()
 		_ = s.Hub.Barrier(ctx) // subscribe before the first status, since a Check expects an answer from each binding with one
-		_ = b.settle(ctx)
+		_ = b.await(ctx)
 	}
 	return b.do(ctx, b.applyFirst)
 }
 
-// applyFirst falls back on saved values if the struct rejects the newest ones.
+// applyFirst publishes the first struct. If that rejects the newest values, it tries those in the state directory.
 func (b *Binding) applyFirst() error {
 	refusal := b.apply()
 	if refusal == nil {
@@ -97,7 +97,7 @@ func (b *Binding) applyFirst() error {
 	return refusal
 }
 
-// schemasAlone returns the reports of a binding that could not start, which have no status.
+// schemasAlone returns the reports of a binding that could not start. They declare its keys, and have no status.
 func (b *Binding) schemasAlone() (reports []store.Report) {
 	states := b.currentStates()
 	for i, l := range b.layers {

@@ -7,7 +7,10 @@ import (
 	"github.com/rollcall/rollcall/internal/config/model"
 )
 
-// All in this file runs on the binding's loop.
+// Everything in this file runs on the binding's loop.
+
+// started reports whether the first struct has been published.
+func (b *Binding) started() bool { return b.known != nil }
 
 // refresh acts on the layers' newest states and canaries.
 func (b *Binding) refresh() {
@@ -17,7 +20,7 @@ func (b *Binding) refresh() {
 	for i, l := range b.layers {
 		l.followCanary(b.newest[i])
 	}
-	if started := b.known != nil; started {
+	if b.started() {
 		_ = b.apply() // it cannot fail, since it has the last good values to fall back on
 	}
 }
@@ -61,9 +64,9 @@ func (b *Binding) apply() error {
 	return nil
 }
 
-// commit publishes a resolution, and returns the views that the layers had before it.
+// commit publishes a resolution, and returns the decisions that the layers had before it.
 // In a closed binding it does nothing.
-func (b *Binding) commit(r resolution) (before []view) {
+func (b *Binding) commit(r resolution) (before []decision) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -79,14 +82,14 @@ func (b *Binding) commit(r resolution) (before []view) {
 
 	var taken []*model.Config
 	for i, l := range b.layers {
-		now := view{seen: b.newest[i], taken: b.newest[i], outcome: r.outcomes[i]}
+		now := decision{seen: b.newest[i], taken: b.newest[i], outcome: r.outcomes[i]}
 		if now.refusal != nil {
 			now.taken = l.taken
 		}
 		if l.canary != nil {
 			now.canaryID = l.canary.ID
 		}
-		before, taken, retry = append(before, l.view), append(taken, now.taken), retry || now.isNewSince(l.view)
+		before, taken, retry = append(before, l.decision), append(taken, now.taken), retry || now.isNewSince(l.decision)
 		l.advance(now, changed)
 	}
 	for i, l := range b.layers {
@@ -101,8 +104,8 @@ func (b *Binding) commit(r resolution) (before []view) {
 	return before
 }
 
-// logRefusals logs those that are new since an earlier view.
-func (l *layer) logRefusals(before view) {
+// logRefusals logs the layer's refusals, but not those that the decision before had too.
+func (l *layer) logRefusals(before decision) {
 	s := l.binding.set
 	if l.refusal != nil && (before.refusal == nil || l.isNewSince(before)) {
 		s.Rejected.Add(1)

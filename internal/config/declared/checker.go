@@ -14,8 +14,9 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A Checker remembers what it has read of configs, which lets most writes take one round
-// trip. The script makes sure that it is still true. It is safe for concurrent use.
+// A Checker compares changes with their config's declarations. It remembers those that it has
+// read, so most writes take one round trip: the write's script refuses the change if they are out
+// of date, and the Checker then reads them again. It is safe for concurrent use.
 type Checker struct {
 	store *store.Store
 

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// An inspection goes through valid JSON beside the type that it is decoded into. It finds
-// the durations and times that encoding/json cannot read, and what is probably not meant.
+// An inspection walks valid JSON, and keeps track of the Go type that each value is decoded into. It finds
+// the durations and times that encoding/json cannot read, and what is probably a mistake, such as an unknown field.
 // It scans the text itself, as json.Decoder's tokens would take several times as
 // long as decoding a large table does.
 type inspection struct {

@@ -15,11 +15,12 @@ const redacted = "[secret]"
 var (
 	quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 	word      = regexp.MustCompile(`[\pL\pN]+`)
-	// password finds one also where a URL or a DSN does not parse.
+	// password finds the password in a URL or a DSN, also in one that does not parse.
 	password = regexp.MustCompile(`^(?:\w+://)?[^:@]*:(.+)@|(?i:password)=([^\s&;]+)`)
 )
 
-// shortPart is the length below which a part is likely to occur inside other words.
+// A part of a secret that is shorter than shortPart is likely to occur inside other words,
+// so it is redacted only where it is a word by itself.
 const shortPart = 4
 
 // Redact takes secret values out of a message that user code wrote. It finds a

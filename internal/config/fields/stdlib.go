@@ -25,7 +25,8 @@ func setTime(v reflect.Value, text string) error {
 	return nil
 }
 
-// A releasedTime stands in for the time.Time of a build that takes RFC 3339 alone.
+// A releasedTime is for keys that an earlier release has declared as "time". Its parser takes
+// only RFC 3339, so Check must refuse the other forms that a time.Time takes today.
 type releasedTime struct{ time.Time }
 
 func setReleasedTime(v reflect.Value, text string) error {
@@ -35,7 +36,7 @@ func setReleasedTime(v reflect.Value, text string) error {
 	return nil
 }
 
-// setZone keeps the pointer that package time gives, since time.Local is known by its address.
+// setZone stores the pointer that package time gives. A copy of time.Local would not work, since that package knows it by its address.
 func setZone(v reflect.Value, text string) error {
 	if text == "" {
 		return nil

@@ -40,8 +40,8 @@ var (
 )
 
 // parserFor returns the parser of t and the name under which t is declared in Redis.
-// A writer of any version refuses what its own parser for that name does, so a
-// type that comes to take more texts needs a new name.
+// A writer tests a value with its own parser for that name, and may be of an earlier
+// release. So a type that comes to take more texts needs a new name, or such a writer refuses them.
 func parserFor(t reflect.Type) (parser, string, error) {
 	if t == zoneType {
 		return orDocument(t, trimmedParser(t, setZone)), "*zone", nil
@@ -108,7 +108,7 @@ func pointerParser(t reflect.Type, elem parser) parser {
 	}
 }
 
-// optionalParser reads blank text as nil, except where it is a value: a string.
+// optionalParser is for a pointer, and reads blank text as nil. For a *string, blank text is a value.
 func optionalParser(t reflect.Type, elem parser, elemName string) parser {
 	present := pointerParser(t, elem)
 	return func(text string) (reflect.Value, error) {

@@ -34,7 +34,7 @@ func (d Driver) pause(ctx context.Context, polls int) error {
 	return nil
 }
 
-// await calls poll, which feeds w, until the outcome is known. It waits out an
+// await calls poll, which gives w a reading, until the outcome is known. It waits out an
 // outage that begins after the first call.
 func (d Driver) await(ctx context.Context, w *Wait, poll func() (known bool, err error)) error {
 	var outage error // why the statuses could not be read at the last poll
@@ -75,9 +75,9 @@ func (d Driver) AwaitRevision(ctx context.Context, revision int64) error {
 		if d.Config != reserved.Routes {
 			return w.Revision(fleet, revision), nil
 		}
-		// A route runs no code in a caller, so one that has stopped since the last poll is no refusal.
-		// But no caller may be listed because Redis has just lost them, along with the revision.
+		// A route runs no code in a caller, so it cannot have crashed one. Wait only for those that are listed now.
 		clear(w.pending)
+		// If Redis has lost the revision, it has lost the list of callers too, and an empty list proves nothing.
 		return revision == 0 || w.Revision(fleet, revision) && revision <= fleet.Revision, nil
 	})
 }
@@ -108,7 +108,7 @@ func (d Driver) AwaitCanary(ctx context.Context, id string) error {
 		revision = cmp.Or(revision, &fleet.Revision)
 		return w.Canary(fleet, k, min(*revision, fleet.Revision)), nil
 	})
-	if err == nil && w.Taken() == 0 {
+	if err == nil && w.taken == 0 {
 		return ErrNotInEffect
 	}
 	return err
@@ -117,9 +117,9 @@ func (d Driver) AwaitCanary(ctx context.Context, id string) error {
 // promotionPatience is how long a promotion waits for targets that have yet to report.
 const promotionPatience = 5 * time.Second
 
-// Promote calls write once the targets' reports allow it, with the canary and the
-// config's tag that they were about. If either has changed, write gives
-// [errs.ErrConflict], and Promote looks at the reports again.
+// Promote calls write once the targets' reports allow a promotion. It passes the canary and
+// the config's tag as they were when the reports were read. If either has changed since,
+// write must give [errs.ErrConflict], and Promote then reads the reports again.
 func (d Driver) Promote(ctx context.Context, id string, write func(k *store.Canary, tag string) error) error {
 	for polls, began := 1, time.Now(); ; polls++ {
 		k, fleet, err := d.ReadCanary(ctx, id)

@@ -8,8 +8,8 @@ import (
 // ErrNotInEffect is the ErrRejected of a canary that no process is running on.
 var ErrNotInEffect = errs.New(errs.ErrRejected, "no running process has the canary in effect")
 
-// mayPromote returns why k must not become a revision, going by its running targets'
-// reports on the current one. Unless final, some of them have yet to report.
+// mayPromote returns why k must not be promoted, or nil. It goes by what the running targets
+// report of k on top of the current revision. final is false while a missing report could change the result.
 func mayPromote(fleet store.Fleet, k *store.Canary) (final bool, err error) {
 	var refusals []string
 	inEffect, silent := 0, 0

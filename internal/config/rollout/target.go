@@ -30,9 +30,11 @@ func hasLabels(labels, wanted map[string]string) bool {
 	return true
 }
 
-// Choose returns the processes that target picks by name, which is none if it
-// takes all that have its labels. earlier is the canary that is being retargeted, or
-// nil. Its processes are picked before others, and all of them if the share has grown.
+// Choose returns the IDs of the processes that make up target's share. It returns nil for
+// a target that takes every process with its labels, since that needs no list.
+//
+// earlier is the canary that is being retargeted, or nil. The processes that have it are
+// picked before others, and all of them are kept if the share has grown.
 func Choose(fleet store.Fleet, target store.Target, earlier *store.Canary) (map[string]bool, error) {
 	switch {
 	case target.Percent < 0 || target.Percent > 100:

@@ -21,8 +21,8 @@ type Verdict struct {
 
 // verdicts collects the bindings' verdicts on a change. It is safe for concurrent use.
 type verdicts struct {
-	// encrypts says that the change gives the config recipients. Every running binding must then
-	// show that it can decrypt, since one of an earlier release would take the stored text for the secret.
+	// encrypts says that the change gives the config recipients. Every running binding must then show
+	// that it can decrypt, since one of an earlier release would use the encrypted text as if it were the secret.
 	encrypts bool
 	arrived  task.Signal
 
@@ -52,7 +52,7 @@ func newVerdicts(fleet store.Fleet, encrypts bool) *verdicts {
 	return vs
 }
 
-// hear takes a binding's first verdict, also if Redis has lost its status.
+// hear takes a verdict, and ignores repeats. The binding need not be an awaited one, since Redis may have lost its status.
 func (vs *verdicts) hear(message string) {
 	v, ok := store.DecodeVerdict(message)
 	vs.mu.Lock()
@@ -77,8 +77,8 @@ func (vs *verdicts) complete(listeners int) bool {
 	return len(vs.awaited) == 0 && len(vs.processes) >= listeners
 }
 
-// A subscriber pauses between its attempts for up to its RefreshInterval, which is
-// TTL/4 by default, but for at least 1s and at most 5s. These leave it a second more.
+// These bound the time that a silent binding gets to subscribe again. A client's longest pause
+// between two tries is its RefreshInterval, kept between 1s and 5s. Each bound adds a second to that.
 const leastReturnTime, mostReturnTime = 2 * time.Second, 6 * time.Second
 
 // silent returns the bindings that are worth waiting for, and how long they may need to

@@ -19,11 +19,11 @@ import (
 // stragglerTimeout is how long a Wait, once it has a refusal, waits for more reasons.
 const stragglerTimeout = time.Second
 
-// longestGap is the most time between two readings. A longer one means that Redis was away.
+// longestGap is the most time between two readings of the statuses. A longer one means that Redis was away.
 const longestGap = time.Second
 
-// A Wait follows the bindings' answers to a revision or a canary, over readings
-// of their statuses. Its times are on Redis's clock.
+// A Wait decides when the bindings have all taken a revision or a canary, which is its subject,
+// or one has refused it. It is given one reading of their statuses after another. Its times are on Redis's clock.
 type Wait struct {
 	subject string // in errors
 	ttl     time.Duration
@@ -31,7 +31,7 @@ type Wait struct {
 	pending  map[string]store.Status // by ID, the bindings that must answer and have not
 	refusals map[string]string       // by ID, their lines in the error
 	leaving  map[string]store.Status // by ID, the former targets that still had the canary at the last reading
-	taken    int                     // how many had the subject in effect then
+	taken    int                     // how many bindings had the subject in effect at the last reading
 
 	// absent are the bindings whose statuses had lapsed before the Wait first saw them. Either
 	// they crashed earlier, or Redis has only just come back, and then they will report soon.
@@ -40,7 +40,7 @@ type Wait struct {
 
 	began        time.Time // the first reading, or the first after a gap
 	read         time.Time // the last reading
-	patience     time.Time // before this, a lapsed status is no sign of a crash
+	graceEnds    time.Time // before this, a lapsed status is no sign of a crash
 	firstRefusal time.Time
 }
 
@@ -52,8 +52,8 @@ func NewWait(subject string, ttl time.Duration) *Wait {
 	}
 }
 
-// An answer is what one status says of the subject.
-type answer struct {
+// A reaction is what one status says of the subject. The zero value is that of a binding that has yet to see it.
+type reaction struct {
 	unconcerned bool // the subject is not meant for it
 	leaving     bool // it still has a canary that is no longer meant for it; its silence is no refusal
 	taken       bool
@@ -65,31 +65,31 @@ type answer struct {
 func (w *Wait) Revision(fleet store.Fleet, revision int64) bool {
 	// If Redis had lost the config when revision was written, bindings never see that number:
 	// they get its values in the revision that the write-back makes.
-	target := max(revision, fleet.Restored)
-	return w.update(fleet, func(s store.Status) answer {
+	wanted := max(revision, fleet.Restored)
+	return w.update(fleet, func(s store.Status) reaction {
 		switch {
 		case s.LanesOnly:
-			return answer{unconcerned: true}
+			return reaction{unconcerned: true}
 		case !fleet.Recognizes(s):
-			return answer{}
-		case s.Rejected != 0 && s.Rejected == revision, s.Rejected != 0 && s.Rejected >= target && s.Revision < target:
-			return answer{refusal: cmp.Or(s.Error, "no reason given")}
+			return reaction{}
+		case s.Rejected != 0 && s.Rejected == revision, s.Rejected != 0 && s.Rejected >= wanted && s.Revision < wanted:
+			return reaction{refusal: cmp.Or(s.Error, "no reason given")}
 		}
-		return answer{taken: s.Revision >= target}
+		return reaction{taken: s.Revision >= wanted}
 	})
 }
 
 // Canary takes in a reading, and reports whether a canary's outcome is known.
 // Only reports on revision, or a later one, count.
 func (w *Wait) Canary(fleet store.Fleet, k *store.Canary, revision int64) bool {
-	return w.update(fleet, func(s store.Status) answer {
+	return w.update(fleet, func(s store.Status) reaction {
 		switch {
 		case !TargetsBinding(k, s):
-			return answer{unconcerned: true, leaving: s.Canary == k.ID && s.InCanary}
+			return reaction{unconcerned: true, leaving: s.Canary == k.ID && s.InCanary}
 		case !reportsOn(fleet, s, k, revision):
-			return answer{expected: k.Chosen[s.Process] || s.Canary == k.ID}
+			return reaction{expected: k.Chosen[s.Process] || s.Canary == k.ID}
 		}
-		return answer{taken: s.InCanary && s.CanaryError == "", refusal: s.CanaryError, expected: true}
+		return reaction{taken: s.InCanary && s.CanaryError == "", refusal: s.CanaryError, expected: true}
 	})
 }
 
@@ -98,12 +98,13 @@ func reportsOn(fleet store.Fleet, s store.Status, k *store.Canary, revision int6
 	return s.Canary == k.ID && fleet.Recognizes(s) && max(s.Revision, s.Rejected) >= revision
 }
 
-func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
+// update takes in a reading, and reports whether the outcome is known.
+func (w *Wait) update(fleet store.Fleet, reactionOf func(store.Status) reaction) bool {
 	now := fleet.Now
 	if w.read.IsZero() {
 		w.began = now
 	} else if now.Sub(w.read) > longestGap {
-		w.began, w.patience = now, now.Add(w.ttl) // Redis was away, so the bindings need time to report again
+		w.began, w.graceEnds = now, now.Add(w.ttl) // Redis was away, so the bindings need time to report again
 	}
 	w.read, w.taken, w.leaving = now, 0, map[string]store.Status{}
 
@@ -111,18 +112,19 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 		_, awaited := w.pending[s.ID]
 		delete(w.pending, s.ID)
 		delete(w.absent, s.ID)
+		// A binding that stops while it is awaited may have died of the change. One that had stopped before has not.
 		neverSeenRunning := !awaited && !s.Running(now)
-		switch a := ask(s); {
-		case a.leaving && s.Running(now):
+		switch r := reactionOf(s); {
+		case r.leaving && s.Running(now):
 			w.leaving[s.ID] = s
-		case a.unconcerned, neverSeenRunning && s.Closed, neverSeenRunning && a.taken && !a.expected: // nothing to wait for
+		case r.unconcerned, neverSeenRunning && s.Closed, neverSeenRunning && r.taken && !r.expected: // nothing to wait for
 		case neverSeenRunning && w.mayReturn(s):
 			w.absent[s.ID] = s
-		case neverSeenRunning && !a.expected:
+		case neverSeenRunning && !r.expected:
 			w.gone[s.ID] = true
-		case a.refusal != "":
-			w.refuse(s, a.refusal)
-		case a.taken && !neverSeenRunning:
+		case r.refusal != "":
+			w.refuse(s, r.refusal)
+		case r.taken && !neverSeenRunning:
 			w.taken++
 		case !s.Closed:
 			w.pending[s.ID] = s
@@ -130,7 +132,7 @@ func (w *Wait) update(fleet store.Fleet, ask func(store.Status) answer) bool {
 	}
 	maps.DeleteFunc(w.absent, func(_ string, s store.Status) bool { return !w.mayReturn(s) })
 	for _, s := range w.pending {
-		if !s.Running(now) && now.After(w.patience) {
+		if !s.Running(now) && now.After(w.graceEnds) {
 			w.refuse(s, "it stopped reporting, and may have crashed")
 		}
 	}
@@ -155,10 +157,7 @@ func (w *Wait) refuse(s store.Status, reason string) {
 	w.refusals[s.ID] = line(s.Host, s.ID, reason)
 }
 
-// Taken returns how many bindings had the subject in effect at the last reading.
-func (w *Wait) Taken() int { return w.taken }
-
-// Gone returns the IDs of the bindings that were given time to return, in vain.
+// Gone returns the IDs of the bindings whose statuses had lapsed, and that did not report again in time.
 func (w *Wait) Gone() []string { return slices.Collect(maps.Keys(w.gone)) }
 
 // Refused returns nil, or an ErrRejected with a line for each refusal.

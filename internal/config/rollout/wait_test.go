@@ -119,7 +119,7 @@ func TestWaitForACanary(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			w := NewWait("it", ttl)
 			assert.Equal(t, test.known, run(test.phases, [2]time.Duration{}, func(f store.Fleet) bool { return w.Canary(f, k, 7) }))
-			assert.Equal(t, test.taken, w.Taken())
+			assert.Equal(t, test.taken, w.taken)
 			assert.Equal(t, test.outcome == "", w.Refused() == nil)
 			assert.Contains(t, outcome(w), test.outcome)
 		})

@@ -84,7 +84,8 @@ func (o Operator) StartCanary(ctx context.Context, req Request, target Target) (
 	})
 }
 
-// uninterrupted is for a write whose outcome must be known, or that cleans up after an interrupt.
+// uninterrupted returns a context that an interrupt does not end. It is for a write whose
+// outcome must be known, or that cleans up after an interrupt.
 func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 }
@@ -169,8 +170,8 @@ func (o Operator) Promote(ctx context.Context, name, id string, force bool) (Res
 	return r, err
 }
 
-// checkTargetsAnswered refuses a canary that may have killed a target: the status of
-// such a one says for a TTL that all is well.
+// checkTargetsAnswered refuses a canary if a target did not answer the check. The canary may
+// have killed it, and a dead target's status goes on saying that all is well for a TTL.
 func (r Result) checkTargetsAnswered(ctx context.Context) error {
 	if len(r.silent) == 0 {
 		return nil
@@ -190,8 +191,8 @@ func (r Result) checkTargetsAnswered(ctx context.Context) error {
 
 var errTargetsSilent = errors.New("some of the canary's targets give no answer")
 
-// AwaitSilent comes before StartCanary, and lets processes that are dead drop out
-// of the list: as targets they would seem to have died of the change. It gives up
+// AwaitSilent comes before StartCanary, and waits until dead processes are no longer listed.
+// If one were chosen as a target, it would seem to have died of the change. It gives up
 // after timeout, and calls delayed if it has to wait. It fails as Preview does.
 func (o Operator) AwaitSilent(ctx context.Context, req Request, timeout time.Duration, delayed func(cause error)) (Result, error) {
 	deadline := time.Now().Add(timeout)

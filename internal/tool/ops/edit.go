@@ -38,11 +38,11 @@ func RollbackLast(ctx context.Context, cfg *rollcall.Config, now rollcall.Config
 	if err != nil {
 		return change, err
 	}
-	target := max(now.Revision-1, 0)
+	previous := max(now.Revision-1, 0)
 	if len(history) > 0 && isUndo(history[0]) {
-		return change, errs.New(ErrUndone, "revision %d was rejected and has been undone; name the revision to go back to", target)
+		return change, errs.New(ErrUndone, "revision %d was rejected and has been undone; name the revision to go back to", previous)
 	}
-	return Rollback(target)(ctx, cfg, now, change)
+	return Rollback(previous)(ctx, cfg, now, change)
 }
 
 func isUndo(r rollcall.Revision) bool {

@@ -42,8 +42,8 @@ func (o Operator) Wait(ctx context.Context, r Result, report func(Progress)) err
 	}
 }
 
-// wait is Config.Wait that does not blame the change for a process that was dead
-// before it. Such a one stays listed for a TTL, and then counts there as a refusal.
+// wait is Config.Wait, but does not blame the change for a process that was dead before it.
+// A dead process stays listed for a TTL, and Config.Wait takes its lapse for a refusal.
 func (r Result) wait(ctx context.Context) error {
 	if r.Canary != nil {
 		return r.Canary.handle.Wait(ctx)

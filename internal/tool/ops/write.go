@@ -43,12 +43,12 @@ type Result struct {
 	before  rollcall.ConfigState
 	change  rollcall.Change
 	running *rollcall.Canary // before it; nil for none
-	silent  map[string]bool  // by ID, the bindings that were dead, by all signs, before the write
+	silent  map[string]bool  // by ID, the bindings that did not answer the check, and so were probably dead before the write
 
 	judges judges // of StartSteps, which know how calls went before
 }
 
-// plan reads the config and makes the request's change of it.
+// plan reads the config, and works out the change that the request makes to it.
 func (o Operator) plan(ctx context.Context, req Request) (Result, error) {
 	config := o.Client.Config(req.Config)
 	before, err := config.Read(ctx)
@@ -115,9 +115,9 @@ func (r *Result) apply(ctx context.Context) error {
 // longer than a default TTL, since every check is slow while a dead process is listed.
 const conflictTimeout = 20 * time.Second
 
-// commit calls write on the very state that was planned on and checked, so that
-// the differences, the verdicts and an undo are exact. If someone else writes in
-// between it plans and checks again, unless the request or its Edit names a version.
+// commit is Preview and then write, which succeeds only if the config is still as Preview read it.
+// That keeps the differences, the verdicts and an undo exact. If someone else has written
+// meanwhile, commit starts again, unless the request or its Edit names a version.
 func (o Operator) commit(ctx context.Context, req Request, write func(*Result) error) (Result, error) {
 	for began := time.Now(); ; {
 		r, err := o.Preview(ctx, req)
