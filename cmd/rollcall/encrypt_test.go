@@ -243,3 +243,14 @@ func TestADecryptedExportIsNotImportedWithItsSecretsInPlainText(t *testing.T) {
 		withoutSecrets.ok("-n", "git", "config", "import", "app", "-") // it adds no key now
 	})
 }
+
+func TestADecryptedExportAlsoNamesTheSecretsThatAreStoredInPlainText(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, url: "redis://" + redistest.Mini(t).Addr}
+	key := sh.keygen()
+	sh.ok("config", "encrypt", "app", "--to", key.public)
+	sh.ok("config", "set", "app", "password=hunter2", "token=abc", "greeting=hi", "--secret", "password")
+	sh.ok("config", "set", "app", "--secret", "token")
+	export := sh.run("config", "export", "app", "--show-secrets", "--decryption-key-file", key.file)
+	assert.Contains(t, export.stderr, "name each with --secret: password, token\n")
+}

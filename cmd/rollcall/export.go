@@ -52,7 +52,8 @@ type exporter struct {
 
 func (e *exporter) encode(state rollcall.ConfigState) (string, error) {
 	entries, values := e.ops.ConfigOf(state).Entries, map[string]string{}
-	var masked, decrypted []string
+	var secrets []string // those that the file does not hold as encrypted text
+	anyDecrypted := false
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry := entries[key]
 		if !entry.IsSet {
@@ -65,19 +66,20 @@ func (e *exporter) encode(state rollcall.ConfigState) (string, error) {
 		if !utf8.ValidString(entry.Value) {
 			return "", fmt.Errorf("key %q is not UTF-8, so a text file cannot hold it; save it with config get --raw", key)
 		}
-		if e.ops.Hides(entry.Secret) {
-			masked = append(masked, key)
-		} else if entry.Encrypted {
-			decrypted = append(decrypted, key)
+		if entry.Secret {
+			secrets, anyDecrypted = append(secrets, key), anyDecrypted || entry.Encrypted
 		}
 		values[key] = entry.Value
 	}
-	if len(masked) > 0 && !e.toldOfSecrets {
+	switch {
+	case len(secrets) == 0 || e.toldOfSecrets:
+	case !e.ops.ShowSecrets:
+		e.toldOfSecrets = true
 		e.note("secrets are masked; for a full backup, or for a program to read, add --show-secrets")
-	} else if len(decrypted) > 0 && !e.toldOfSecrets {
-		e.note("secrets are decrypted, and the file does not say which they are; to import it into an empty Redis, name each with --secret: %s", strings.Join(decrypted, ", "))
+	case anyDecrypted:
+		e.toldOfSecrets = true
+		e.note("secrets are decrypted, and the file does not say which they are; to import it into an empty Redis, name each with --secret: %s", strings.Join(secrets, ", "))
 	}
-	e.toldOfSecrets = e.toldOfSecrets || len(masked)+len(decrypted) > 0
 	if e.format == configfile.YAML {
 		return configfile.WriteYAML(values)
 	}
