@@ -1,6 +1,8 @@
 package binder
 
 import (
+	"sync/atomic"
+
 	"github.com/rollcall/rollcall/internal/config/copies"
 	"github.com/rollcall/rollcall/internal/config/model"
 	"github.com/rollcall/rollcall/internal/store"
@@ -11,8 +13,9 @@ type layer struct {
 	binding       *Binding
 	config        string
 	local         *copies.Handle
-	stopListening func()    // for questions
-	questions     recentIDs // those that it has answered, or is answering
+	stopListening func()       // for questions
+	questions     recentIDs    // those that it has answered, or is answering
+	answering     atomic.Int32 // how many of those are not answered yet
 
 	// Owned by the binding's loop.
 	canary *store.CanaryChange // nil unless this process is a target of one

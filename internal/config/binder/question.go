@@ -15,6 +15,9 @@ import (
 )
 
 const (
+	// maxAnswering bounds the checks that wait for one layer, since each holds its change in memory.
+	// One past it is ignored until the asker repeats it.
+	maxAnswering = 64
 	// catchUpTimeout is how long a binding waits for the revision that the asker had, before it answers without it.
 	catchUpTimeout = 500 * time.Millisecond
 	maxWarnings    = 20
@@ -26,10 +29,12 @@ const (
 // unless this binding has failed to answer.
 func (l *layer) hear(message string) {
 	q, ok := store.DecodeQuestion(message)
-	if !ok || !l.questions.add(strings.Clone(q.ID)) { // a clone, so as not to keep the whole message
+	if !ok || l.answering.Load() >= maxAnswering || !l.questions.add(strings.Clone(q.ID)) { // a clone, so as not to keep the whole message
 		return
 	}
+	l.answering.Add(1)
 	l.binding.set.Link.Tasks.Go(func() {
+		defer l.answering.Add(-1)
 		if l.answer(q) != nil {
 			l.questions.remove(q.ID)
 		}
