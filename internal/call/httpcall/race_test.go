@@ -125,11 +125,11 @@ func TestAutoHidesAPauseAndBlamesNobodyButAHangIsSetAside(t *testing.T) {
 		assert.Equal(t, 500, runs[0]+runs[1]+runs[2], "no hedge while all is well")
 
 		thaw.Store(time.Now().Add(100 * ms).UnixNano())
-		assert.Equal(t, 7*ms, f.load(200*ms), "the usual latency and the least margin, and then the hedge's own")
+		assert.Equal(t, 9*ms, f.load(200*ms), "the usual latency and the least margin, and then the hedge's own")
 		assert.Equal(t, []int{0, 0, 0}, f.failures())
 
 		thaw.Store(time.Now().Add(time.Minute).UnixNano())
-		assert.Equal(t, 7*ms, f.load(400*ms))
+		assert.Equal(t, 9*ms, f.load(400*ms))
 		assert.True(t, f.instances[0].record.Reason().Aside())
 	})
 }

@@ -13,7 +13,7 @@ const (
 	// firstDelay holds until a call has been answered.
 	firstDelay = 250 * time.Millisecond
 	// leastMargin keeps the scheduler's jitter from hedging calls that all take the same time.
-	leastMargin = time.Millisecond
+	leastMargin = 3 * time.Millisecond
 )
 
 // A HedgeDelay follows a service's usual latency: it is the p90 of recent calls, plus a
