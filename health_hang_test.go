@@ -2,6 +2,7 @@ package rollcall_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -112,11 +113,33 @@ func TestLongPollsUnderOneKeyStayWithItsInstance(t *testing.T) {
 	})
 }
 
-func TestOverdueCallsAreNotDivertedToASideAtZero(t *testing.T) {
+func TestAKeyStaysWithItsInstanceWhileThePoolIsRebuiltAfterADiversion(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, duringBuild := rollcall.WithKey(t.Context(), "room"), func() {}
+		p := poolOf(rollcall.BalancerFunc(func(endpoints []*rollcall.Endpoint) rollcall.Picker {
+			duringBuild()
+			return rollcall.ConsistentHash().Build(endpoints)
+		}), equals(3))
+		var got []string
+		duringBuild = func() {
+			inst, done, _ := p.Begin(ctx)
+			done(rollcall.ErrNotSent)
+			got = append(got, inst.ID)
+		}
+		owner, err := p.Pick(ctx)
+		require.NoError(t, err)
+		overlapping(ctx, t, p, 300, taking(time.Minute))
+		assert.Equal(t, []string{owner.ID}, slices.Compact(got))
+	})
+}
+
+func TestOverdueCallsAreNotDivertedToASideWithLittleOrNoShare(t *testing.T) {
 	t.Parallel()
 	n := join(t, redistest.Mini(t), rollcall.Options{TTL: time.Minute, Balancer: rollcall.Prefer(theFirst, nil)})
 	n.Set(rollcall.RoutesConfig, "pay.split", "version=v1 0%")
-	for _, service := range []string{"pay", "mail"} {
+	n.Set(rollcall.RoutesConfig, "shop.split", "version=v1 0.1%")
+	for _, service := range []string{"pay", "shop", "mail"} {
 		for _, id := range []string{"0", "1"} {
 			n.Must(rollcall.Instance{Service: service, ID: id, Addr: "127.0.0.1:1", Metadata: map[string]string{"version": "v" + id}})
 		}
@@ -127,6 +150,9 @@ func TestOverdueCallsAreNotDivertedToASideAtZero(t *testing.T) {
 	until(t, "calls to mail have been diverted, and have returned", func() bool {
 		pay, _, _ := n.Begin(t.Context(), "pay")
 		assert.Equal(t, "0", pay.ID)
+		first, _, _ := n.Begin(t.Context(), "shop")
+		second, _, _ := n.Begin(t.Context(), "shop")
+		assert.Contains(t, []string{first.ID, second.ID}, "0", "so small a share never has two calls in a row")
 		mail, _, _ := n.Begin(t.Context(), "mail")
 		diverted = diverted || mail.ID == "1"
 		return diverted && mail.ID == "0"

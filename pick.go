@@ -54,7 +54,7 @@ func (p *Pool) Begin(ctx context.Context) (Instance, func(error), error) {
 func (p *Pool) pickReported(ctx context.Context, now time.Duration) (*Endpoint, error) {
 	s := p.state.Load()
 	if s.trial != nil {
-		if e := s.trial(ctx); e != nil && p.monitorOf(e).Admit(ctx, e.record(), now) {
+		if e := s.trial(ctx); e != nil && p.monitorOf(e).Admit(e.record(), now) {
 			return e, nil
 		}
 	}

@@ -34,10 +34,9 @@ func (p *Pool) newSubset(m *health.Monitor[*Endpoint], r routing, endpoints []*E
 	}
 	c := &subset{endpoints: endpoints, monitor: m, Lists: m.Review(endpoints)}
 	c.pick, c.buildErr = p.build(r, c.Serving)
-	if c.Diverting { // a suspicion is no reason to call a build that has been withdrawn
-		c.WithTrials = slices.DeleteFunc(c.WithTrials, r.atZero(c.Serving))
-	}
-	if c.WithTrials != nil {
+	if c.Diverting {
+		c.trial = p.buildDiversion(r, c.Lists)
+	} else if c.WithTrials != nil {
 		c.trial, _ = p.build(r, c.WithTrials) // after a panic it picks none
 	}
 	fallback := sync.OnceValue(func() Picker { // it is seldom needed
@@ -46,6 +45,23 @@ func (p *Pool) newSubset(m *health.Monitor[*Endpoint], r routing, endpoints []*E
 	})
 	c.fallback = func(ctx context.Context) *Endpoint { return fallback()(ctx) }
 	return c
+}
+
+// buildDiversion returns the trial picker for a time in which calls avoid an overdue instance.
+// That instance may well be healthy. So no key leaves it, no call goes to a build that has been
+// withdrawn, and a build that has a small share is not flooded with calls.
+func (p *Pool) buildDiversion(r routing, lists health.Lists[*Endpoint]) Picker {
+	others := slices.DeleteFunc(slices.Clone(lists.WithTrials), r.atZero(lists.Serving))
+	if r.route.Split.Floods(routeInstances(lists.Serving), routeInstances(others)) {
+		return nil
+	}
+	pick, _ := p.build(r, others) // after a panic it picks none
+	return func(ctx context.Context) *Endpoint {
+		if KeyFromContext(ctx) != "" {
+			return nil
+		}
+		return pick(ctx)
+	}
 }
 
 // publish shows the subset in the client's Health and its log.

@@ -52,6 +52,7 @@ type Lists[E any] struct {
 	WithTrials []E
 
 	// Diverting says that WithTrials lacks an endpoint which is overdue, and may well be healthy.
+	// It is false during a tryout, since the overdue endpoint is not idle and would be left out anyway.
 	Diverting bool
 }
 
@@ -73,7 +74,7 @@ func (mon *Monitor[E]) Review(endpoints []E) Lists[E] {
 	}
 	mon.replaceTimer(timer)
 
-	lists := Lists[E]{Serving: up[:0], WithTrials: make([]E, 0, len(up)), Diverting: mon.detector.diverting.Load()}
+	lists := Lists[E]{Serving: up[:0], WithTrials: make([]E, 0, len(up))}
 	tryout, differ := slices.ContainsFunc(members, func(m *Member) bool { return m.inTryout.Load() }), false
 	for i, e := range up {
 		// A call that ends during this loop may change the Reason. It is read once,
@@ -89,6 +90,7 @@ func (mon *Monitor[E]) Review(endpoints []E) Lists[E] {
 		}
 		differ = differ || len(lists.WithTrials) != len(lists.Serving)
 	}
+	lists.Diverting = !tryout && mon.detector.diverting.Load()
 	if !differ {
 		lists.WithTrials = nil
 	}
@@ -113,10 +115,7 @@ func (mon *Monitor[E]) replaceTimer(timer *time.Timer) {
 }
 
 // Admit reports whether a reported call that begins at now may go to m, which is in Lists.WithTrials.
-func (mon *Monitor[E]) Admit(ctx context.Context, m *Member, now time.Duration) bool {
-	if mon.detector.diverting.Load() && !m.OnTrial() && !m.inTryout.Load() && mon.Key(ctx) != "" {
-		return false // a key does not leave its instance on a suspicion
-	}
+func (mon *Monitor[E]) Admit(m *Member, now time.Duration) bool {
 	admitted, review := mon.detector.Admit(m, now)
 	if review {
 		mon.Rebuild()

@@ -46,6 +46,17 @@ func (s Split) Sides(instances []Instance) []Group {
 	return sides
 }
 
+// Floods reports whether a change of instances more than doubles the share that some side gets.
+func (s Split) Floods(before, after []Instance) bool {
+	was := s.Sides(before)
+	for i, side := range s.Sides(after) {
+		if side.Share > 2*was[i].Share {
+			return true
+		}
+	}
+	return false
+}
+
 // Share returns what the Split asks for a side.
 func (s Split) Share(side int) Share {
 	if side == len(s) {

@@ -56,6 +56,22 @@ func TestEachSideGetsItsShareAsFarAsItCanCarry(t *testing.T) {
 	}
 }
 
+func TestASideIsFloodedWhenItsShareMoreThanDoubles(t *testing.T) {
+	for _, c := range []struct {
+		why, split, before, after string
+		want                      bool
+	}{
+		{"each side keeps an instance", "v=b 5%", "aab", "ab", false},
+		{"the small side loses its last", "v=b 5%", "aab", "aa", false},
+		{"one half takes the other", "v=b 50%", "ab", "b", false},
+		{"the large side loses its last", "v=b 5%", "ab", "b", true},
+		{"the large side can no longer carry its share", "v=b 5%", "aabbbbbb", "abbbbbb", true},
+	} {
+		assert.Equal(t, c.want, splitOf(t, c.split).Floods(fleet(c.before), fleet(c.after)), c.why)
+	}
+	assert.False(t, route.Split(nil).Floods(fleet("ab"), fleet("b")), "without a split")
+}
+
 func randomCase(r *rand.Rand) (split route.Split, instances []route.Instance) {
 	for i := range r.IntN(5) {
 		share := route.Share(r.IntN(int(split.Rest())+1) * r.IntN(2))
