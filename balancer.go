@@ -17,7 +17,8 @@ type Balancer interface {
 	// Build returns a Picker over endpoints, which are never empty and sorted by
 	// ID, and hold no draining instance, nor a set-aside one unless it is to be
 	// tried. It is called after every change, concurrently, and for several lists
-	// while an instance is aside or a route divides them. It must return promptly.
+	// while an instance is aside or overdue, or a route divides them. It must return
+	// promptly, since a call may wait for it.
 	Build(endpoints []*Endpoint) Picker
 }
 

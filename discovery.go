@@ -46,6 +46,11 @@ func (c *Client) pick(ctx context.Context, service string) (_ *Endpoint, err err
 // a service is aside for these causes. If all the instances in use fail while the
 // balancer keeps others idle, a few calls try those, and all move there if they do well.
 //
+// If an instance leaves several calls unanswered for far longer than usual while its peers
+// keep up, calls without a [WithKey] key avoid it until it answers, for a second at most. If one
+// of the unanswered calls then fails, that can be enough to set it aside. A stream counts as
+// unanswered until its done.
+//
 // After 1s, doubling to 30s, an instance that is aside gets one reported call at a
 // time; once such a trial has failed, only after up to 256 other calls. Three good ones
 // bring it back. So does a restart, or 30s without a trial. It is still picked if there is no other.

@@ -14,7 +14,7 @@ func (p *Pool) Pick(ctx context.Context) (Instance, error) {
 	return e.Instance, err
 }
 
-// noEndpoint comes with an error, so that Pick needs no branch.
+// noEndpoint is returned with an error in place of nil, so that Pick can read its Instance without a check.
 var noEndpoint = new(Endpoint)
 
 func (p *Pool) pick(ctx context.Context) (*Endpoint, error) {
@@ -34,7 +34,7 @@ func (s *poolState) pickAside(ctx context.Context) (*Endpoint, error) {
 
 var tickets health.Tickets[*Endpoint]
 
-// notBegun is the done that comes with an error, so that deferring it is safe.
+// notBegun is the done function that Begin returns with an error, so that deferring it is safe.
 func notBegun(error) {}
 
 // Begin is as [Client.Begin].
@@ -90,7 +90,7 @@ func (p *Pool) pickOther(ctx context.Context, tried []string) (_ *Endpoint, atZe
 	if e := pick(ctx); e != nil && !wasTried(e) {
 		return e, isAtZero(e)
 	}
-	// The balancer may insist, so build it without them.
+	// The balancer may keep choosing an endpoint that has been tried, so build it anew without those.
 	withShare := slices.DeleteFunc(slices.Clone(c.Serving), isAtZero)
 	without := slices.DeleteFunc(slices.Clone(c.Serving), func(e *Endpoint) bool { return !isAtZero(e) })
 	for _, endpoints := range [][]*Endpoint{withShare, without, slices.Clone(c.Aside)} {

@@ -26,12 +26,12 @@ type Pool struct {
 	client   *Client  // or nil
 	service  string
 
-	// These are pointers because Pool was released as a comparable type, which funcs and slices would undo.
+	// Pool must stay a comparable type. A field that holds a func or a slice would end that, so these are pointers.
 	monitor *health.Monitor[*Endpoint] // of the ordinary instances
 	isDown  *func(Instance) bool       // or nil
 
-	// The user's Build and logger run under rebuilding, and may block. So nothing waits for
-	// this lock but a change to this same Pool.
+	// The user's Build and logger run under rebuilding, and may block. So the only ones to wait for
+	// this lock are a change to this same Pool, and a call to it that changes which instances get calls.
 	rebuilding sync.Mutex
 	panicked   bool        // the last Build did, and that has been logged
 	rerouting  atomic.Bool // a goroutine waits for rebuilding, to look at the route

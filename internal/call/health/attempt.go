@@ -37,7 +37,8 @@ type Attempt[E any] struct {
 	judged   bool          // it was a trial, and its answer has been judged
 }
 
-// Begin counts a call as in flight on m. End must follow.
+// Begin counts a call as in flight on m. End must follow. If a diversion begins or ends,
+// Begin calls mon.Rebuild, so the caller must not hold a lock that Rebuild takes.
 func (a *Attempt[E]) Begin(ctx context.Context, mon *Monitor[E], endpoint E, m *Member, now time.Duration) {
 	a.ctx, a.monitor, a.endpoint, a.member, a.began = ctx, mon, endpoint, m, now
 	if mon.detector.LookIsDue(m.Begin(), now) && mon.detector.Look(now) {

@@ -15,7 +15,7 @@ type Detector struct {
 
 	nextLook  atomic.Int64 // a time.Duration: when to look for overdue members again
 	diverting atomic.Bool  // calls are diverted from some member
-	screening atomic.Bool  // Admit has work to do for serving members too
+	screening atomic.Bool  // a tryout runs or an unproven member awaits its trial, so Admit must take the lock
 
 	mu      sync.Mutex // never held while code outside this package runs
 	members []*Member
@@ -24,7 +24,7 @@ type Detector struct {
 	notOverdue     int   // the serving members that were not overdue at the last look
 	notOverdueOpen int64 // and their calls in flight
 	reviewAtTotal  int64 // the total of calls at which the first unproven member's trial is due, or 0
-	goodTrials     int64 // the good calls that total lacks, since their instance was aside
+	goodTrials     int64 // good calls to instances that were aside, which total does not count
 	tryout         tryout
 	lastBad        lastBad
 	recent         recentCalls
@@ -35,10 +35,11 @@ type Detector struct {
 func (d *Detector) Review(members []*Member, now time.Duration) (next time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.scan(now) // while those that are leaving still count
+	d.scan(now) // before the list is replaced, so that the totals get the last calls of members that leave
 	d.members, d.reviewAtTotal = members, 0
 	d.reviews++
-	room, diverting := len(members)/2, false // the list may have shrunk since they went aside
+	// At most half may be aside for a limited reason. If the list has shrunk, some must come back.
+	room, diverting := len(members)/2, false
 	for _, m := range members {
 		if m.listedIn == 0 {
 			d.forget(m)
@@ -130,7 +131,7 @@ func (d *Detector) End(m *Member, c Call) (counted Outcome, review bool) {
 		d.recent.addBad(c.Err, d.goodCalls(), c.Ended)
 	}
 	if erred || c.Outcome.bad() && !d.farTooLong(m, c.Took) {
-		m.noteAnswer() // whatever fails quickly does not hang
+		m.noteAnswer() // an error or a quick failure shows that the instance does not hang
 	}
 
 	// Calls that began before m last went aside have had their effect: they set it aside.
@@ -187,7 +188,9 @@ func (d *Detector) judgeServing(m *Member, c Call) bool {
 	case c.Outcome == Unreachable:
 		reason = CannotConnect
 	case hangs && halfAside && m.silence.allSilent:
-		reason = WorseThanIdle // all in use hung, and the diversion has served as a tryout
+		// Every instance in use has hung, and the diverted calls went well on idle ones. That
+		// is what a tryout would show, so the limit of half does not apply.
+		reason = WorseThanIdle
 	case others.limited >= len(d.members)/2:
 		return false // when most fail, the cause is rarely the instances
 	case m.unproven && (c.Outcome == Failed || !d.KeepOutliers):

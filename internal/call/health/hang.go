@@ -2,10 +2,10 @@ package health
 
 import "time"
 
-// An instance that hangs fails no call until the first caller gives up, and loses all that it
-// gets until then. So while calls pile up, the Detector looks for members that are overdue: they
-// have left several calls in a row unanswered for far longer than calls take. If the other members
-// have hardly any calls in flight, new calls are diverted to those.
+// When an instance hangs, nothing fails until the first call times out, and every call that
+// is sent to it meanwhile is lost. So while calls overlap, the Detector looks for members that are
+// overdue: they have left several calls in a row unanswered for far longer than calls take. If the
+// other members have hardly any calls in flight, new calls are diverted to those.
 //
 // Being overdue is only a suspicion, since long polls, streams and a cold start look the same.
 // So a diversion is not logged or reported, and it pauses while calls pile up on the others too.
@@ -19,29 +19,30 @@ const (
 	lateFactor = 4
 	leastLate  = 100 * time.Millisecond
 
-	// An overdue member has leastUnanswered calls in a row. The others keep up
-	// if it has that many for each call that they have in flight between them.
+	// To be overdue, a member must have left at least leastUnanswered calls in a row unanswered. Calls
+	// are diverted only if it has leastUnanswered times as many as all the others have in flight.
 	leastUnanswered = 4
 
-	// An overdue member hangs once the others have answered so many calls meanwhile.
+	// A bad call sets an overdue member aside only if the others have answered this
+	// many calls since it became overdue. That shows that the fault is not the caller's.
 	answersElsewhere = 16
 )
 
 // A silence is a stretch of time in which a member has had calls in flight, and has answered none.
 type silence struct {
 	since      time.Duration
-	from       counts // the member's, when it began
+	from       counts // the member's counts when the silence began
 	unanswered int64  // the calls begun since then, but for those that were cancelled
-	totalGood  int64  // the service's good calls when it began, and later when it became overdue
+	totalGood  int64  // the service's good calls when the silence began; once overdue, when it became so
 
 	overdue     bool
 	allSilent   bool          // until it became overdue, no other member had answered either
 	divertUntil time.Duration // 0 until a diversion has begun
 }
 
-// farTooLong reports whether a call on m took far longer than calls do. The measure is
-// the same for every instance, so that none is judged more strictly. While no call
-// has gone well there is none, and it goes by whether calls are piling up.
+// farTooLong reports whether a call on m took far longer than calls do. It compares with the
+// quickest peer's latency and not with m's own, so that all instances have the same limit. Until a call
+// has gone well no latency is known. Then the limit is short if calls are piling up on m, and else long.
 func (d *Detector) farTooLong(m *Member, took time.Duration) bool {
 	if d.quickest == 0 {
 		return took >= longestTrial || took >= leastLate && m.InFlight() >= leastUnanswered
@@ -50,7 +51,8 @@ func (d *Detector) farTooLong(m *Member, took time.Duration) bool {
 }
 
 // LookIsDue reports whether a call that has just begun should Look, given the calls in flight
-// on its member. While calls do not overlap, none can pile up.
+// on its member. A member with a single call cannot be overdue, so that call need not look. During
+// a diversion every call may, since only a look ends the diversion.
 func (d *Detector) LookIsDue(inFlight int64, now time.Duration) bool {
 	return (inFlight > 1 || d.diverting.Load()) && int64(now) >= d.nextLook.Load()
 }
@@ -58,7 +60,7 @@ func (d *Detector) LookIsDue(inFlight int64, now time.Duration) bool {
 // Look finds the overdue members, and reports whether a Review is due.
 func (d *Detector) Look(now time.Duration) (review bool) {
 	if due := d.nextLook.Swap(int64(now + lookInterval)); int64(now) < due || d.KeepOutliers {
-		return false // another call was first, or there is nothing to compare
+		return false // another call has just looked, or comparisons with peers are off
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -90,6 +92,7 @@ func (d *Detector) followSilence(m *Member, now time.Duration) {
 		*s = silence{since: now, from: m.seen, totalGood: d.total.good()}
 	case s.since == 0, s.unanswered <= 0 && s.from.open == 0:
 		// It had nothing to answer at the last look, so the calls in flight may have only just begun.
+		// The silence starts now, and leaving from.open at 0 makes those calls count as unanswered.
 		*s = silence{since: now, from: counts{calls: m.seen.calls, bad: m.seen.bad}, totalGood: d.total.good()}
 	}
 	added := m.seen.minus(s.from)
@@ -104,13 +107,15 @@ func (d *Detector) fallsBehind(m *Member) bool {
 	return m.silence.overdue && d.notOverdue > 0 && leastUnanswered*d.notOverdueOpen <= m.silence.unanswered
 }
 
-// hangs reports whether a bad call on m confirms the suspicion. Waiting for more of them would lose as many more calls.
+// hangs reports whether a bad call on m confirms that it hangs. One is enough, since
+// m would go on losing calls while the Detector waited for further timeouts.
 func (d *Detector) hangs(m *Member) bool {
 	stillSilent := !m.answered.Load() && m.seen.good() == m.silence.from.good()
 	return stillSilent && d.fallsBehind(m) && d.total.good()-m.silence.totalGood >= answersElsewhere
 }
 
-// noteAnswer ends m's silence. A good call that has ended does so by being counted.
+// noteAnswer makes the next look end m's silence. A good call that has ended need
+// not call it, since the look sees that m's count of good calls has risen.
 func (m *Member) noteAnswer() {
 	if !m.answered.Load() { // most calls find it set, and a store would cost them more
 		m.answered.Store(true)

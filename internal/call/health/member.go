@@ -102,7 +102,7 @@ type Member struct {
 	inTryout atomic.Bool // it was idle, and gets calls of the running tryout
 	avoided  atomic.Bool // it serves, but reported calls go elsewhere: it is diverted, or awaits a trial
 
-	// For the log. They belong to the caller of Monitor.Publish.
+	// These are for the log. The lock under which Monitor.Publish is called guards them.
 	id, addr       string
 	announced      Reason
 	connectedAgain bool // it was down and has reconnected, as opposed to having restarted
@@ -110,7 +110,7 @@ type Member struct {
 	// Guarded by Detector.mu.
 	listedIn     uint64 // the last Review that had it
 	diverted     bool   // calls are diverted from it, since it is overdue
-	beforeTryout counts // seen, when the last tryout began
+	beforeTryout counts // the value of seen when the last tryout began
 	absence
 	evidence
 	scanned

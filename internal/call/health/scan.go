@@ -50,10 +50,10 @@ func (c peerCounts) minus(o peerCounts) peerCounts {
 // totals are what the scans have found of the whole service.
 type totals struct {
 	total          counts        // the calls of members while they served
-	peerCounts     peerCounts    // the sum of the members' counted
+	peerCounts     peerCounts    // the sum of each member's scanned.counted
 	quickest       time.Duration // the least goodLatency of a peer, or 0
 	scannedAt      time.Duration
-	callsSinceScan int // those that needed the totals
+	callsSinceScan int // the calls to scanIfDue
 	badSinceScan   int
 }
 
@@ -66,7 +66,7 @@ type scanned struct {
 	goodLatency   time.Duration // its latency after its last good call; bad ones since have raised Latency
 }
 
-// scanIfDue is for a call that needs the totals.
+// scanIfDue refreshes the totals before a call is judged or admitted by them, unless they are recent enough.
 func (d *Detector) scanIfDue(now time.Duration) {
 	if d.callsSinceScan++; d.callsSinceScan*membersPerCall >= len(d.members) || now-d.scannedAt >= scanInterval {
 		d.scan(now)

@@ -85,7 +85,9 @@ func (t *tryout) result(now time.Duration) (over, move bool) {
 // judgeInUse weighs a bad call against all the instances in use, and reports whether a Review is due.
 func (d *Detector) judgeInUse(now time.Duration) (review bool) {
 	if d.badSinceScan++; d.badSinceScan > 1 {
-		return false // the totals have the bad calls since the scan, and would look worse for lack of the good ones
+		// Since the last scan, the totals have gained the bad calls but not the good ones.
+		// They would look worse than they are, so only the first bad call after a scan is weighed.
+		return false
 	}
 	inARow, half := d.lastBad.add(d.total)
 	switch {

@@ -43,7 +43,7 @@ type countdown struct {
 
 	mu       sync.Mutex // net/http writes on a goroutine of its own
 	timer    *time.Timer
-	due      time.Duration // as it was before any upload
+	due      time.Duration // when the time runs out, not counting uploads
 	uploaded time.Duration // the time that uploads have taken
 	pausedAt time.Duration // 0 unless it is paused
 	stopped  bool

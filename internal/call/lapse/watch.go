@@ -134,7 +134,8 @@ type Watches[I any] struct {
 	byService map[string][]*Watch[I] // each list is replaced, never changed
 }
 
-// Add has Of return w, until stop. That also ends its reviews, and does not wait for one that is running.
+// Add puts w among the service's watches. stop takes it out and ends its reviews, but does
+// not wait for one that is running.
 func (ws *Watches[I]) Add(service string, w *Watch[I]) (stop func()) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()

@@ -49,7 +49,7 @@ func (o Operator) countCalls(ctx context.Context, s scene, window time.Duration)
 }
 
 // unheard returns an error if a service has callers that can report their calls, and none of them
-// has. Callers of the second release never do, so a rollout does not wait for them.
+// has answered. Callers of the second release cannot report, so a rollout does not wait for them.
 func (s scene) unheard(counted map[string]rollcall.Traffic) error {
 	for _, service := range slices.Sorted(maps.Keys(s.tried)) {
 		if len(counted[service].Callers) == 0 && slices.ContainsFunc(Callers(s.processes, service), Process.Reports) {
