@@ -214,3 +214,43 @@ func TestTimeInWhichNoCallerAnswersIsNoBakeTime(t *testing.T) {
 	caller.Link.Restore()
 	steps.ends(0, "wrote revision 1")
 }
+
+// lastCallerExits returns a shell for which the only caller of web exits just before its first
+// report on a changed limit arrives. Calls under that limit have the given outcome.
+func lastCallerExits(t *testing.T, outcome error) shell {
+	sh, s := slowShell(t)
+	nodes, _ := servingFleet(t, s)
+	settingsOf := testbed.Bind[settings](nodes[0], "app")
+	before := settingsOf.Get().Limit
+	caller := testbed.Join(t, s, rollcall.Options{TTL: time.Minute, KeepOutliers: true})
+	testbed.StartLoad(t, 1, func() error {
+		_, done, err := caller.Begin(context.Background(), "web")
+		if settingsOf.Get().Limit != before {
+			done(outcome)
+		} else {
+			done(nil)
+		}
+		return err
+	})
+	sh.prints(`"failing"`, "callers", "web", "--json")
+
+	link := redistest.NewProxy(t, s.Addr)
+	link.Intercept(func(f redistest.Frame) {
+		if f.IsMessage() && strings.Contains(f.Text, "tallies") && settingsOf.Get().Limit != before {
+			assert.NoError(t, caller.Close())
+		}
+		f.Forward()
+	})
+	return shell{t: t, url: "redis://" + link.Addr}
+}
+
+func TestStepsWithdrawAValueOnWhichTheLastCallerExits(t *testing.T) {
+	lastCallerExits(t, rollcall.ErrInternal).start("config", "set", "app", "limit=13", "--steps", "100%", "--bake", "2s").
+		ends(exitRejected, "fail clearly more often", "aborted the canary")
+}
+
+func TestAStepKeepsTheCallsOfCallersThatHaveExited(t *testing.T) {
+	steps := lastCallerExits(t, nil).start("config", "set", "app", "limit=20", "--steps", "100%", "--bake", "2s")
+	steps.ends(0, "web: judged by", "wrote revision 1")
+	assert.NotContains(t, steps.stderr.String(), "no call")
+}

@@ -54,7 +54,8 @@ func (b baker) bake(ctx context.Context) (j Judgment, err error) {
 				return err
 			}
 			asked := s
-			switch s, j = now, b.judges.add(now, counted); {
+			s = now.withUncalled(asked)
+			switch j = b.judges.add(s, counted); {
 			case len(j.worse) > 0:
 				return rejection("the instances that have the change do worse", j.worse)
 			case j.untried: // as when the change is the mended form of one that was just withdrawn

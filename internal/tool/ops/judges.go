@@ -22,6 +22,19 @@ type scene struct {
 	processes []Process
 }
 
+// withUncalled returns s with the services of an earlier scene that have since lost their
+// last caller. What those callers reported still counts: the change may be why they exited.
+func (s scene) withUncalled(earlier scene) scene {
+	tried := map[string]map[string]bool{}
+	for service, instances := range earlier.tried {
+		if len(Callers(s.processes, service)) == 0 {
+			tried[service] = instances
+		}
+	}
+	maps.Copy(tried, s.tried)
+	return scene{tried: tried, processes: s.processes}
+}
+
 // judges are one rollout's, by service.
 type judges map[string]*judge.Judge
 
