@@ -2,6 +2,7 @@ package browsertest
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -126,6 +127,52 @@ func TestTheLastInstanceIsDrainedOnlyAfterAYes(t *testing.T) {
 	b.click(drainOf("127.0.0.1:81"))
 	b.agree("no instance of pay serves")
 	b.sees("Drained 127.0.0.1:81 of pay")
+}
+
+func TestADrainThatIsUnderWayStaysBusyThroughUpdates(t *testing.T) {
+	f, b := start(t)
+	p := f.process("host")
+	p.Add("pay", "a")
+	p.Add("pay", "b")
+	b.visit("service?name=pay")
+	b.delayPosts()
+	b.click(drainOf("a"))
+	p.Add("pay", "c")
+	b.sees("All 3")
+	assert.Equal(t, "true", b.evaluate(fmt.Sprintf("document.querySelector(%q).form.ariaBusy", drainOf("a"))))
+
+	b.releasePosts()
+	b.sees("Drained a of pay")
+	b.until(`!document.querySelector("[aria-busy]")`)
+}
+
+func TestAYesAnswersOnlyTheQuestionThatIsShown(t *testing.T) {
+	f, b := start(t)
+	f.process("host-a").Add("pay", "pay-1")
+	f.process("host-b").Add("cart", "cart-1")
+	b.visit("processes")
+	b.sees("pay-1")
+	b.sees("cart-1")
+	b.delayPosts()
+	b.evaluate(`(read => {
+		window.answers = 0;
+		Response.prototype.json = function () { return read.call(this).finally(() => setTimeout(() => answers++)); };
+	})(Response.prototype.json)`)
+	b.click(`tr:has([href*="pay-1"]) [value=drain]`)
+	b.click(`tr:has([href*="cart-1"]) [value=drain]`)
+	b.releasePosts()
+	b.until("answers === 2")
+
+	first, second := "pay", "cart"
+	if strings.Contains(b.evaluate(`document.getElementById("asked").innerText`), "cart") {
+		first, second = second, first
+	}
+	b.agree("no instance of " + first)
+	b.sees("Drained " + first + "-1")
+	b.sees("no instance of " + second)
+	b.press(kb.Enter)
+	b.until(`!document.querySelector("dialog[open], [aria-busy]")`)
+	assert.Empty(t, f.draining(second))
 }
 
 func TestTheLossOfTheConsoleIsInViewFarDownAPage(t *testing.T) {

@@ -20,8 +20,13 @@ async function post(url, body) {
   }
 }
 
-// agrees puts the server's question to the user. The answer that Enter gives is no.
-function agrees(question, label) {
+// agrees puts the server's question to the user. Two forms may be under way at once, so
+// each question waits its turn: one answer must not count for both.
+let lastAnswer = Promise.resolve();
+const agrees = (question, label) => (lastAnswer = lastAnswer.then(() => ask(question, label)));
+
+// ask shows the dialog. The answer that Enter gives is no.
+function ask(question, label) {
   const dialog = document.getElementById("question"), yes = dialog.querySelector("[value=yes]");
   dialog.querySelector("p").textContent = question;
   yes.textContent = label;

@@ -42,7 +42,8 @@ function morph(node, model) {
     return;
   }
   if (node.hasAttribute("data-keep")) return;
-  for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
+  // aria-busy is the page's own mark on a form that is being sent, so no model has it.
+  for (const name of node.getAttributeNames()) if (!model.hasAttribute(name) && name !== "aria-busy") node.removeAttribute(name);
   for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   morphChildren(node, model);
 }
