@@ -92,6 +92,24 @@ func TestADraftOutlivesPagingARollbackAndItsOwnWrite(t *testing.T) {
 	assert.Equal(t, []string{"old", "too"}, []string{state.Entries["key-000"].Value, state.Entries["key-001"].Value})
 }
 
+func TestTheLastWritesSuccessIsNotShownForTheNextWrite(t *testing.T) {
+	f, b := start(t)
+	f.bind("host-a")
+	b.visit("config?name=shop")
+	b.edit("limit")
+	b.press("7")
+	b.review()
+	b.click("[value=write]")
+	b.sees("Wrote revision 1")
+
+	b.edit("limit")
+	b.press("8")
+	b.review()
+	b.delayPosts()
+	b.click("[value=write]")
+	assert.NotContains(t, b.evaluate("document.body.innerText"), "Wrote revision")
+}
+
 // tabTo presses Tab until the focus is on what the selector matches.
 func (b *tab) tabTo(selector string) {
 	b.t.Helper()

@@ -2,7 +2,7 @@
 
 import { forgetDraft, rebaseDraft, showReview } from "./draft.js";
 import { follow, keep } from "./live.js";
-import { request, tell } from "./messages.js";
+import { closeSuccess, request, tell } from "./messages.js";
 import { unsettle } from "./steady.js";
 
 const encode = (form, button) => new URLSearchParams(new FormData(form, button));
@@ -47,6 +47,7 @@ export async function send(form, button) {
     follow();
   }
   form.ariaBusy = "true";
+  closeSuccess(); // or it would be taken for this form's
   let outcome = await post(url, body);
   while (outcome.question && (await agrees(outcome.question, outcome.yes))) {
     body.set("confirmed", outcome.question);

@@ -15,6 +15,7 @@ export function tell(text, failed) {
 }
 
 export const closeToasts = () => toasts.replaceChildren();
+export const closeSuccess = () => toasts.querySelector(".good")?.remove();
 
 // showConnection takes "live", "lost" or "signed-out". The style sheet shows the notice that goes with it.
 export function showConnection(state) {
