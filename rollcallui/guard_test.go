@@ -137,6 +137,16 @@ func TestAnOperatorsDrainIsToldFromAnInstancesOwn(t *testing.T) {
 	assert.Contains(t, s.shows("/service?name=pay", "drained by an operator draining itself").body, `value="undrain" aria-disabled="false"`)
 }
 
+func TestAnInstanceThatWasJustDrainedIsNotAlsoShownAsServing(t *testing.T) {
+	s := newSite(t)
+	s.process("a").Add("pay", "only")
+	const serving = `<span class="tag good">serving</span>`
+	require.Contains(t, s.shows("/service?name=pay", "only").body, serving)
+
+	require.Equal(t, http.StatusOK, s.post("/drain", "service", "pay", "id", "only").status)
+	assert.NotContains(t, s.open("/service?name=pay")("drained by an operator"), serving) // the stream may share the list that was read above
+}
+
 func TestAPromotionAsksFirstIfATargetHasStoppedReportingAndNamesBothPeople(t *testing.T) {
 	testbed.Slow(t)
 	s := newSite(t)
