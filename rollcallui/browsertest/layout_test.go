@@ -61,6 +61,16 @@ func TestEmptyPagesFit(t *testing.T) {
 	b.everyPageFits("empty", "shop")
 }
 
+func TestThePlotsCaptionBreaksOnlyBetweenItsLabelsOnAPhone(t *testing.T) {
+	f, b := start(t)
+	f.process("host").Add("pay", "a")
+	f.avoid(f.process("caller"), "pay", "")
+	run(b, chromedp.EmulateViewport(320, 800))
+	b.visit("service?name=pay")
+	b.sees("calls, up to")
+	assert.Empty(t, b.evaluate(`[...document.querySelectorAll("figcaption span:not(:has(span))")].filter(label => label.offsetHeight > 24).map(label => label.innerText)`))
+}
+
 func TestLongAndNonLatinNamesFit(t *testing.T) {
 	f, b := start(t)
 	ctx, long := t.Context(), strings.Repeat("unbroken", 30)
