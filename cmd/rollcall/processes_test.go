@@ -78,3 +78,18 @@ func TestOneCommandDrainsAllThatAProcessServes(t *testing.T) {
 		sh.fails(exitUsage, "either", "drain", "pay", "a", "--process", listed[0].ID)
 	})
 }
+
+func TestADrainSaysWhenItLeavesAServiceWithoutInstances(t *testing.T) {
+	each(t, func(t *testing.T, sh shell, n *testbed.Node) {
+		n.Add("pay", "a")
+		n.Add("pay", "b")
+		n.Must(rollcall.Instance{Service: "pay", ID: "branch", Addr: "127.0.0.1:1", Lane: "ann"})
+		assert.Empty(t, sh.run("drain", "pay", "a").stderr)
+
+		last := sh.run("drain", "pay", "b")
+		assert.Zero(t, last.code)
+		assert.Contains(t, last.stderr, "pay now has no instance that takes calls")
+		assert.Empty(t, sh.run("drain", "pay", "branch").stderr, "a lane's instance took no ordinary call")
+		assert.Empty(t, sh.run("undrain", "pay", "b").stderr)
+	})
+}

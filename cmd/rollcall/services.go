@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/rollcall/rollcall"
 	"github.com/rollcall/rollcall/internal/tool/ops"
 )
 
@@ -125,7 +126,7 @@ func drainInstance(ctx context.Context, s *session, draining bool) error {
 	if len(instances) == 0 {
 		s.note("%s has no lease at the moment; this holds for callers that still call it, and when it returns", s.args[1])
 	}
-	s.noteSelfDraining(instances, draining)
+	s.noteDrain(ctx, instances, draining)
 	return s.showInstances(instances)
 }
 
@@ -134,7 +135,7 @@ func drainProcess(ctx context.Context, s *session, draining bool) error {
 	if err != nil {
 		return err
 	}
-	s.noteSelfDraining(instances, draining)
+	s.noteDrain(ctx, instances, draining)
 	rows := [][]string{{"SERVICE", "ID", "ADDR", "STATE"}}
 	for _, i := range instances {
 		rows = append(rows, []string{i.Service, i.ID, i.Addr, instanceState(i)})
@@ -142,10 +143,21 @@ func drainProcess(ctx context.Context, s *session, draining bool) error {
 	return s.show(instances, rows...)
 }
 
-func (s *session) noteSelfDraining(instances []ops.Instance, draining bool) {
+// noteDrain tells of a drain that leaves a service without instances, and of an undrain that has no effect yet.
+func (s *session) noteDrain(ctx context.Context, instances []ops.Instance, draining bool) {
+	var drained []string // the services
 	for _, i := range instances {
+		if draining && i.Lane == "" {
+			drained = append(drained, i.Service)
+		}
 		if stillDrains := i.Draining && i.Lane == "" || i.LaneDraining; stillDrains && !draining {
 			s.note("%s is still draining, because its own process says so", i.ID)
+		}
+	}
+	serves := func(i rollcall.Instance) bool { return !i.Draining }
+	for _, service := range slices.Compact(drained) {
+		if left, err := s.Instances(ctx, service); err == nil && !slices.ContainsFunc(left, serves) {
+			s.note("%s now has no instance that takes calls; rollcall undrain lifts a drain", service)
 		}
 	}
 }
