@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
 	"testing"
 
@@ -36,6 +37,9 @@ func TestRegisterAsProcess1LeavesNoZombies(t *testing.T) {
 }
 
 func TestRegisterAsProcess1DrainsOnTheImagesStopSignal(t *testing.T) {
+	if signal.Ignored(syscall.SIGHUP) { // under nohup; a child inherits that, unless its parent catches the signal
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for name, sig := range map[string]syscall.Signal{"SIGWINCH": syscall.SIGWINCH, "usr1": syscall.SIGUSR1} {
 		t.Run(name, func(t *testing.T) {
 			s, n := withCaller(t)
