@@ -22,7 +22,7 @@ var errNeedsScript = errors.New("the batch needs the script")
 
 // exchangeQuickly is a second way to send a batch. It is kept for the size of a fleet: a
 // script costs Redis twice as much as all the rest of a batch, and without this, idle
-// processes give Redis a third more commands to run.
+// processes cost Redis about a quarter more CPU.
 //
 // It takes a batch that only renews leases, soon after one that ran the script, and sends it
 // as plain commands. Those cannot use Redis's clock, so it takes the time that the script saw, and
