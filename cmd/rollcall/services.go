@@ -143,21 +143,33 @@ func drainProcess(ctx context.Context, s *session, draining bool) error {
 	return s.show(instances, rows...)
 }
 
-// noteDrain tells of a drain that leaves a service without instances, and of an undrain that has no effect yet.
 func (s *session) noteDrain(ctx context.Context, instances []ops.Instance, draining bool) {
-	var drained []string // the services
-	for _, i := range instances {
-		if draining && i.Lane == "" {
-			drained = append(drained, i.Service)
-		}
-		if stillDrains := i.Draining && i.Lane == "" || i.LaneDraining; stillDrains && !draining {
-			s.note("%s is still draining, because its own process says so", i.ID)
+	if draining {
+		s.noteEmptiedServices(ctx, instances)
+	} else {
+		s.noteSelfDraining(instances)
+	}
+}
+
+func (s *session) noteEmptiedServices(ctx context.Context, drained []ops.Instance) {
+	var services []string
+	for _, i := range drained {
+		if i.Lane == "" {
+			services = append(services, i.Service)
 		}
 	}
 	serves := func(i rollcall.Instance) bool { return !i.Draining }
-	for _, service := range slices.Compact(drained) {
+	for _, service := range slices.Compact(services) {
 		if left, err := s.Instances(ctx, service); err == nil && !slices.ContainsFunc(left, serves) {
 			s.note("%s now has no instance that takes calls; rollcall undrain lifts a drain", service)
+		}
+	}
+}
+
+func (s *session) noteSelfDraining(undrained []ops.Instance) {
+	for _, i := range undrained {
+		if stillDrains := i.Draining && i.Lane == "" || i.LaneDraining; stillDrains {
+			s.note("%s is still draining, because its own process says so", i.ID)
 		}
 	}
 }
