@@ -16,8 +16,8 @@ import (
 
 // A scene is who has a change, and who calls them, at one moment.
 type scene struct {
-	// tried has the services that the change is meant for and that have callers: for each,
-	// its instances by ID, and whether they have the change.
+	// tried has the services that the change is meant for and that have callers, or had some
+	// earlier in the step: for each, its instances by ID, and whether they have the change.
 	tried     map[string]map[string]bool
 	processes []Process
 }
